@@ -1,0 +1,3 @@
+from mcweather.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Holdouts, metrics, tuning and drift."""

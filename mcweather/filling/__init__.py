@@ -1,0 +1,1 @@
+"""Windows, tiles, choice of method, physical limits and uncertainty."""

@@ -1,0 +1,71 @@
+"""The codes stored beside every value. Archives hold the numbers: add new ones, and never renumber."""
+
+from enum import IntEnum, IntFlag
+
+
+class Status(IntEnum):
+    """Where a value of the series came from."""
+
+    OBSERVED = 0
+    FILLED = 1
+    REPLACED = 2
+    MISSING = 3
+
+
+class Method(IntEnum):
+    """What made an estimate."""
+
+    NONE = 0
+    AUTO = 1
+    GRALS = 2
+    RTRMC = 3
+    SOFTIMPUTE = 4
+    PCA = 5
+    IDW = 6
+    LINEAR = 7
+    AUTOENCODER = 8
+    NEAREST_STATE = 101  # a category taken from the nearest reports in time and space
+    CATCH_UP = 102  # a share of a total that was measured over an outage
+
+
+# Each code under 100 has a module of the same name in `mcweather.methods`.
+METHODS = tuple(method.name.lower() for method in Method if 0 < method < 100)
+
+
+class Check(IntFlag):
+    """The bits of `NAME_qc`."""
+
+    RANGE = 1
+    FROZEN = 2
+    STEP = 4
+    SPIKE = 8
+    INCONSISTENT = 16
+    NEIGHBOURS = 32
+    PROVIDER_SUSPECT = 64
+    PROVIDER_REJECTED = 128
+    EXCLUDED = 256
+    REINSTATED = 512
+    ACCUMULATED = 1024  # the total since the previous report, not one step's amount
+
+
+# Plain integers, so that they combine with arrays of any integer type.
+REJECTING = int(Check.RANGE | Check.FROZEN | Check.PROVIDER_REJECTED | Check.EXCLUDED | Check.ACCUMULATED)
+SUSPECT = int(Check.STEP | Check.SPIKE | Check.INCONSISTENT | Check.NEIGHBOURS | Check.PROVIDER_SUSPECT)
+# Bits that arrive with the data. The others are worked out afresh on every run.
+GIVEN = int(Check.PROVIDER_SUSPECT | Check.PROVIDER_REJECTED | Check.EXCLUDED | Check.REINSTATED | Check.ACCUMULATED)
+
+
+class Reason(IntEnum):
+    """Why a value was left missing."""
+
+    NONE = 0
+    NETWORK_SILENT = 1
+    NOT_MEASURED = 2
+    OUT_OF_SERVICE = 3
+    FAR_FROM_OBSERVATIONS = 4
+    NO_EVIDENCE = 5
+    NEEDS_AUTOENCODER = 6
+
+
+# A result holds `NAME`, and `NAME_<suffix>` for each of these.
+COMPANIONS = ("status", "standard_error", "method", "qc", "original", "reason")

@@ -1,0 +1,1 @@
+"""A module per method, behind the interface in `base`."""

@@ -1,0 +1,91 @@
+"""The interface between the filling and a method.
+
+A method is a module of this package with a code in `flags.Method`. It holds
+`Options(MethodOptions)`, `estimate(problem, options) -> Estimate` and, if it has any, `PRESETS`.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from mcweather.arrays import Floats, Ints, Mask, Times
+from mcweather.errors import ConfigError
+from mcweather.flags import METHODS
+from mcweather.graphs.sites import Sites
+from mcweather.variables import Variable
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One variable in one window. Every station has an observation in it; an instant may have none."""
+
+    variable: Variable
+    values: Floats  # trusted observations, NaN elsewhere
+    wanted: Mask  # where an estimate is needed
+    times: Times
+    step_minutes: float
+    sites: Sites
+    covariates: Mapping[str, Floats] = field(default_factory=dict)  # the other variables, shaped like `values`
+
+    @property
+    def observed(self) -> Mask:
+        return np.isfinite(self.values)
+
+    @property
+    def steps_per_day(self) -> int:
+        return round(1440 / self.step_minutes)
+
+    def part(self, rows: slice = slice(None), columns: Ints | Mask | slice = slice(None)) -> "Problem":
+        """The same problem on fewer instants or stations."""
+        return replace(
+            self,
+            values=self.values[rows][:, columns],
+            wanted=self.wanted[rows][:, columns],
+            times=self.times[rows],
+            sites=self.sites[columns],
+            covariates={name: other[rows][:, columns] for name, other in self.covariates.items()},
+        )
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Shaped like the problem and read where it is `wanted`; NaN where the method has no evidence."""
+
+    values: Floats
+    # Left out, it is measured by running the method again on holdouts.
+    standard_error: Floats | None = None
+
+
+class MethodOptions(BaseModel):
+    """A method's hyperparameters."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    # Whether the problem should hold the weeks of history around the window.
+    learns_from_history: ClassVar[bool] = False
+
+
+Estimator = Callable[[Problem], Estimate]
+
+
+def load_method(name: str, chosen: Mapping[str, Any] | None = None) -> tuple[Estimator, MethodOptions]:
+    """The method called `name` with its options: the defaults, then `chosen["preset"]`, then the rest of `chosen`."""
+    if name not in METHODS:
+        raise ConfigError(f'There is no method "{name}". Choose from {", ".join(METHODS)}.')
+    module = import_module(f"mcweather.methods.{name}")
+    given = dict(chosen or {})
+    presets = {"default": {}} | getattr(module, "PRESETS", {})
+    preset = given.pop("preset", "default")
+    if preset not in presets:
+        raise ConfigError(f'{name} has no preset "{preset}". Choose from {", ".join(presets)}.')
+    try:
+        options = module.Options(**(presets[preset] | given))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        known = ", ".join(module.Options.model_fields) or "none"
+        raise ConfigError(f'Option "{fault["loc"][0]}" of {name}: {fault["msg"]}. Its options: {known}.') from None
+    return lambda problem: module.estimate(problem, options), options

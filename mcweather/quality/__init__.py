@@ -1,0 +1,1 @@
+"""Gridding, checks and gaps."""

@@ -1,0 +1,1 @@
+"""A simulated station network, for the demo, the tests and the benchmarks."""

@@ -1,0 +1,1 @@
+"""Observations and station lists in: files, SQL and national feeds."""

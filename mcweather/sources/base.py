@@ -1,0 +1,69 @@
+"""What a source is, and the two tables that it hands over.
+
+Observations, a row per value, already on the network's grid and in each variable's own units:
+
+    time      UTC without a zone, marking the end of the interval
+    station   text
+    variable  a name from the variable table
+    value     float; a category's position; NaN is never a withdrawal
+    qc        optional: bits of `flags.GIVEN`
+    flag      optional: the provider's own quality flag, as text
+    level     optional: how far the provider has checked the value; a lower level never replaces a higher
+    retracted optional: true withdraws the stored value
+
+Stations, a row per site period: `station` (text), `lat`, `lon`, `altitude` (NaN if unknown), `start`, `end`
+(NaT if open; the period is start <= time < end), and any further columns.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
+
+from mcweather.variables import Variable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a run asks of a source. Times are UTC without a zone."""
+
+    since: datetime  # sources that can be asked for a period re-read from here; files are read whole
+    until: datetime
+    step: timedelta
+    variables: Mapping[str, Variable]
+    # The fingerprint last stored under each delivery's name.
+    seen: Mapping[str, str] = field(default_factory=dict)
+    # Where each delivery that has been failing must be read from, if earlier than `since`.
+    behind: Mapping[str, datetime] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """What is stored whole or not at all: a file, a query's result, one station of a feed."""
+
+    name: str
+    # Yields tables of observations of bounded size. Raises InputError or SourceError.
+    read: Callable[[], Iterable[pd.DataFrame]]
+    # Of the content, if it is known before reading. Content that was stored once is never stored again.
+    fingerprint: str | None = None
+    # Remarks for the run's summary, added while reading.
+    notes: list[str] = field(default_factory=list)
+
+
+class Source:
+    """Subclass this to pull from a system of your own."""
+
+    credit: str = ""
+
+    def stations(self) -> pd.DataFrame | None:
+        """The station table, if the source knows it."""
+        return None
+
+    def deliveries(self, request: Request) -> Iterator[Delivery]:
+        """Whatever may be new, oldest first."""
+        raise NotImplementedError

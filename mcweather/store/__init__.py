@@ -1,0 +1,1 @@
+"""Results out: the database, the NetCDF archive and exports."""

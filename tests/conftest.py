@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from hypothesis import settings
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real networks and samples, which is not part of the project."""
+    if not SHARED.is_dir():
+        pytest.skip("the folder of real data is absent")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def unavailable():
+    """Call with the reason when a program or an extra is missing: a skip here, a failure in CI."""
+    return pytest.fail if os.environ.get("CI") else pytest.skip
+
+
+@pytest.fixture
+def network():
+    """Build a dataset from a list (one station) or a matrix (time by station) per variable."""
+
+    def build(step="10min", start="2024-06-01", **variables):
+        arrays = {name: np.array(values, float).reshape(len(values), -1) for name, values in variables.items()}
+        steps, stations = next(iter(arrays.values())).shape
+        rng = np.random.default_rng(0)
+        return xr.Dataset(
+            {name: (("time", "station"), values) for name, values in arrays.items()},
+            coords={
+                "time": pd.date_range(start, periods=steps, freq=step),
+                "station": [f"s{number:02}" for number in range(stations)],
+                "lat": ("station", 50.5 + rng.uniform(0, 0.5, stations)),
+                "lon": ("station", 4 + rng.uniform(0, 0.8, stations)),
+                "altitude": ("station", rng.uniform(0, 150, stations)),
+            },
+        )
+
+    return build
