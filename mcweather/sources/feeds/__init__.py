@@ -1,0 +1,1 @@
+"""National 10-minute feeds."""
