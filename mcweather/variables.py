@@ -1,15 +1,61 @@
 """The table of variables: each one's CF name, units, limits and treatment."""
 
+from collections.abc import Iterable
 from math import inf
-from typing import Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from mcweather.errors import ConfigError
+from mcweather.flags import COMPANIONS
+
+# Taken by the coordinates of a dataset or an archive file.
+RESERVED_NAMES = ("time", "time_bnds", "station", "station_id", "lat", "lon", "altitude")
+# What a kind implies, unless the variable says otherwise.
+KIND_DEFAULTS: dict[str, dict[str, Any]] = {
+    "direction": {"units": "degree", "possible": (0, 360)},
+    "amount": {"aggregation": "sum", "limits": (0, inf)},
+    "solar": {"limits": (0, inf)},
+    "categorical": {"aggregation": "mode"},
+}
+
+
+class Rest(BaseModel):
+    """Values at which a sound sensor can stay: saturation, calm, darkness, melting snow."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings")
+
+    between: tuple[float, float]
+    # The longest believable stay while the neighbours move.
+    hours: PositiveFloat = inf
+    # It is no rest if it lies further than this from the readings around it, or from the neighbours.
+    within: PositiveFloat = inf
+
+
+class Thresholds(BaseModel):
+    """The quality checks' limits, in the variable's units. A check whose limit is left out does not run."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings")
+
+    # The largest believable change in 10 minutes, and the largest that is undone at once.
+    step: PositiveFloat | None = None
+    spike: PositiveFloat | None = None
+    # A sensor is frozen if it repeats a value for `frozen_hours` while its neighbours move by `movement`.
+    frozen_hours: PositiveFloat | None = None
+    movement: NonNegativeFloat = 0
+    rest: Rest | None = None
+    # The smallest day-long departure from the neighbours that can be suspect.
+    departure: PositiveFloat | None = None
+    # A departure is weather if this variable departs the other way at the same time.
+    opposes: str | None = None
+    # How far a reading may pass `at_most` or `at_least`, or a solar one the most that the sun can give.
+    margin: NonNegativeFloat = 0
 
 
 class Variable(BaseModel):
     """One measured quantity. Behaviour comes from these fields, never from the name."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings")
 
     name: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")
     long_name: str = ""
@@ -32,6 +78,39 @@ class Variable(BaseModel):
     magnitude: str | None = None
     # Logarithmic in its relation to the other variables, as humidity is to temperature.
     logarithmic: bool = False
+    checks: Thresholds = Thresholds()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_implied_fields(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        fields = KIND_DEFAULTS.get(str(given.get("kind")), {}) | given
+        if "possible" in fields and "limits" not in fields:
+            fields["limits"] = fields["possible"]
+        return fields
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if self.name in RESERVED_NAMES:
+            raise ValueError(f'"{self.name}" is the name of a coordinate. Choose another.')
+        ranges = {"limits": self.limits, "possible": self.possible}
+        if self.checks.rest:
+            ranges["checks.rest.between"] = self.checks.rest.between
+        for field, (low, high) in ranges.items():
+            if not low <= high:
+                raise ValueError(f"{field} of {self.name} must be [lowest, highest], not [{low:g}, {high:g}].")
+        if (self.kind == "categorical") != bool(self.categories):
+            raise ValueError(f'{self.name} needs both kind = "categorical" and a list of categories, or neither.')
+        if len(set(self.categories)) < len(self.categories) or "" in self.categories:
+            raise ValueError(f"The categories of {self.name} must be distinct, and none may be empty.")
+        return self
+
+    @property
+    def partners(self) -> set[str]:
+        """The other variables that this one names."""
+        named = (self.at_most, self.at_least, self.magnitude, self.checks.opposes, *self.related)
+        return {name for name in named if name}
 
 
 VARIABLES = {
@@ -46,6 +125,15 @@ VARIABLES = {
             limits=(-90, 60),
             possible=(-90, 60),
             related=("relative_humidity", "dew_point_temperature"),
+            checks=Thresholds(
+                step=12,
+                spike=3,
+                frozen_hours=6,
+                movement=2,
+                rest=Rest(between=(-0.5, 0.5), hours=48, within=6),
+                departure=2,
+                opposes="relative_humidity",
+            ),
         ),
         Variable(
             name="dew_point_temperature",
@@ -57,6 +145,15 @@ VARIABLES = {
             possible=(-90, 37),
             at_most="air_temperature",
             related=("air_temperature", "relative_humidity"),
+            checks=Thresholds(
+                step=15,
+                spike=6,
+                frozen_hours=8,
+                movement=2,
+                rest=Rest(between=(-0.5, 0.5), hours=48, within=6),
+                departure=3,
+                margin=1,
+            ),
         ),
         Variable(
             name="relative_humidity",
@@ -68,6 +165,15 @@ VARIABLES = {
             possible=(0, 105),
             related=("air_temperature", "dew_point_temperature"),
             logarithmic=True,
+            checks=Thresholds(
+                step=55,
+                spike=25,
+                frozen_hours=8,
+                movement=12,
+                rest=Rest(between=(95, inf), hours=240),
+                departure=15,
+                opposes="air_temperature",
+            ),
         ),
         Variable(
             name="air_pressure",
@@ -77,6 +183,7 @@ VARIABLES = {
             aggregation="point",
             limits=(450, 1100),
             possible=(450, 1100),
+            checks=Thresholds(step=8, spike=2.5, frozen_hours=6, movement=1, departure=1.5),
         ),
         Variable(
             name="wind_speed",
@@ -87,6 +194,15 @@ VARIABLES = {
             possible=(-0.2, 75),
             at_most="wind_speed_of_gust",
             related=("wind_speed_of_gust",),
+            checks=Thresholds(
+                step=25,
+                spike=15,
+                frozen_hours=6,
+                movement=2,
+                rest=Rest(between=(-inf, 0.5), hours=48),
+                departure=6,
+                margin=0.5,
+            ),
         ),
         Variable(
             name="wind_speed_of_gust",
@@ -98,6 +214,15 @@ VARIABLES = {
             possible=(-0.2, 115),
             at_least="wind_speed",
             related=("wind_speed",),
+            checks=Thresholds(
+                step=45,
+                spike=30,
+                frozen_hours=6,
+                movement=3,
+                rest=Rest(between=(-inf, 0.5), hours=48),
+                departure=9,
+                margin=0.5,
+            ),
         ),
         Variable(
             name="wind_from_direction",
@@ -108,6 +233,7 @@ VARIABLES = {
             limits=(0, 360),
             possible=(0, 360),
             magnitude="wind_speed",
+            checks=Thresholds(frozen_hours=18, movement=45, departure=50),
         ),
         Variable(
             name="precipitation_amount",
@@ -118,6 +244,7 @@ VARIABLES = {
             aggregation="sum",
             limits=(0, 400),
             possible=(-0.15, 400),
+            checks=Thresholds(step=80, spike=40, frozen_hours=18, rest=Rest(between=(-inf, 0))),
         ),
         Variable(
             name="global_radiation",
@@ -127,6 +254,22 @@ VARIABLES = {
             kind="solar",
             limits=(0, 1600),
             possible=(-30, 2000),
+            checks=Thresholds(frozen_hours=4, movement=100, rest=Rest(between=(-inf, 15), hours=30), margin=50),
         ),
     )
 }
+
+
+def variable_table(own: Iterable[Variable] = ()) -> dict[str, Variable]:
+    """Every known variable by name. One of the user's `own` takes the place of a built-in of its name."""
+    added: dict[str, Variable] = {}
+    for variable in own:
+        if added.setdefault(variable.name, variable) is not variable:
+            raise ConfigError(f"The variable {variable.name} is declared twice. Keep one.")
+    table = VARIABLES | added
+    for name, variable in table.items():
+        if unknown := sorted(variable.partners - (table.keys() - {name})):
+            raise ConfigError(f'The variable {name} refers to "{unknown[0]}", which is no other variable. Declare it.')
+        if taken := sorted({f"{name}_{suffix}" for suffix in COMPANIONS} & table.keys()):
+            raise ConfigError(f'"{taken[0]}" is part of the result for {name}. Give that variable another name.')
+    return table
