@@ -1,0 +1,79 @@
+"""Steps and spikes: changes too sudden to be weather."""
+
+import numpy as np
+from numba import njit
+
+from mcweather.arrays import Floats, Mask
+from mcweather.quality.series import GROWTH, Series, difference
+
+# Readings further apart than this are not compared, unless they are consecutive.
+REACH_MINUTES = 60
+# A spike is one reading, or several of double the height within this time.
+WIDEST_SPIKE_MINUTES = 30
+
+
+def find_spikes(series: Series) -> Mask:
+    """Readings that leave the series and return to it at once."""
+    if (limit := series.variable.checks.spike) is None:
+        return np.zeros(series.values.shape, bool)
+    widest = max(1, int(WIDEST_SPIKE_MINUTES / series.step_minutes))
+    return _spikes(series.values, _limits(series, limit), widest, series.period)
+
+
+def find_steps(series: Series) -> Mask:
+    """The first reading after a jump."""
+    if (limit := series.variable.checks.step) is None:
+        return np.zeros(series.values.shape, bool)
+    return _steps(series.values, _limits(series, limit), series.period)
+
+
+def _limits(series: Series, limit: float) -> Floats:
+    """By the number of steps between two readings. The last stands for all that are out of reach."""
+    lags = np.arange(max(1, int(REACH_MINUTES / series.step_minutes)) + 1)
+    return np.append(series.per_step(limit) * lags**GROWTH, np.inf)
+
+
+@njit(cache=True, nogil=True)
+def _steps(values: Floats, limits: Floats, period: float) -> Mask:
+    found = np.zeros(values.shape, np.bool_)
+    for station, row in enumerate(values):
+        before = 0
+        for now in range(len(row)):
+            if not np.isnan(row[now]):
+                limit = limits[min(now - before, len(limits) - 1)]
+                found[station, now] = abs(difference(row[now], row[before], period)) > limit
+                before = now
+    return found
+
+
+@njit(cache=True, nogil=True)
+def _spikes(values: Floats, limits: Floats, widest: int, period: float) -> Mask:
+    found = np.zeros(values.shape, np.bool_)
+    for station, row in enumerate(values):
+        before = 0
+        for now in range(len(row)):
+            if np.isnan(row[now]) or found[station, now]:
+                continue
+            if abs(difference(row[now], row[before], period)) > limits[min(now - before, len(limits) - 1)]:
+                found[station, now : _return_after(row, before, now, limits, widest, period)] = True
+            if not found[station, now]:
+                before = now
+    return found
+
+
+@njit(cache=True, nogil=True)
+def _return_after(row: Floats, before: int, first: int, limits: Floats, widest: int, period: float) -> int:
+    """Where the series is back from the jump between `before` and `first`; `first` if it is not."""
+    height = difference(row[first], row[before], period)
+    last = first
+    for now in range(first + 1, min(first + widest + len(limits), len(row))):
+        if np.isnan(row[now]):
+            continue
+        fall = difference(row[last], row[now], period) * np.sign(height)
+        limit = limits[min(now - last, len(limits) - 1)] * (1 if last == first else 2)
+        if min(fall, abs(height)) > limit and abs(difference(row[now], row[before], period)) < abs(height) / 2:
+            return now
+        if now - first >= widest:
+            break
+        last = now
+    return first

@@ -1,0 +1,162 @@
+"""Agreement with neighbours, judged on hourly means: departures that last, and noise."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+from scipy.ndimage import uniform_filter1d
+
+from mcweather.arrays import Floats, Ints, Mask
+from mcweather.quality.peers import Peers, row_medians
+from mcweather.quality.series import Neighbours, Series, difference
+
+# A station's tolerance is the variable's `departure`, or this many times its own median departure if that is more.
+USUAL_DEPARTURES = 6
+# A departure is suspect if it keeps up so many tolerances for most of so many hours.
+LASTING = ((24, 1.0), (6, 3.0), (1, 5.0))
+MOST = 0.8
+# With this many neighbours reporting, one may side with the station: it could have the same fault.
+QUORUM_FOR_DISSENT = 4
+# An opposite departure excuses one that is up to this many times as large, in tolerances.
+EXCUSE = 4
+
+NOISE_HOURS = 24
+# Noise is a mean roughness above this share of the `spike` limit, and so many times the neighbours'.
+NOISE_SHARE_OF_SPIKE = 0.2
+NOISE_OVER_NEIGHBOURS = 3
+
+
+@dataclass(frozen=True)
+class Hourly:
+    """A series by clock hour, a row per station."""
+
+    series: Series
+    means: Floats
+    roughness: Floats  # the mean distance of a reading from the middle of the two around it
+
+
+def by_hour(series: Series, network: Mapping[str, Series], hour_of: Ints) -> Hourly:
+    """`hour_of` numbers each instant's hour from 0."""
+    values = series.values
+    if speed := network.get(series.variable.magnitude or ""):
+        values = np.where(speed.resting(speed.values), np.float32(np.nan), values)  # a calm has no direction
+    return Hourly(series, *_summarise(values, hour_of, series.period))
+
+
+def find_departures(network: Mapping[str, Hourly], peers: Mapping[str, Peers]) -> dict[str, Mask]:
+    """The hours in which a station stands apart from its neighbours, for each variable that has the check."""
+    excess = {
+        name: _in_tolerances(hourly, peers[name], least)
+        for name, hourly in network.items()
+        if (least := hourly.series.variable.checks.departure)
+    }
+    found = {}
+    for name, own in excess.items():
+        if (other := excess.get(network[name].series.variable.checks.opposes or "")) is not None:
+            own = np.where((own * other < 0) & (np.abs(own) < EXCUSE * np.abs(other)), np.float32(np.nan), own)
+        found[name] = np.zeros(own.shape, bool)
+        for hours, level in LASTING:
+            _mark_lasting(own, hours, level, found[name])
+    return found
+
+
+def find_noise(hourly: Hourly, neighbours: Neighbours) -> Mask:
+    """The hours in which a sensor is far rougher than its neighbours."""
+    found = np.zeros(hourly.means.shape, bool)
+    if (spike := hourly.series.variable.checks.spike) is None:
+        return found
+    floor = NOISE_SHARE_OF_SPIKE * hourly.series.per_step(spike)
+    rough = _running_mean(np.minimum(hourly.roughness, 2 * floor)) > floor
+    for station in np.flatnonzero(rough.any(1) & (neighbours[:, 0] >= 0)):
+        usual = row_medians(_running_mean(hourly.roughness[neighbours[station][neighbours[station] >= 0]]).T)
+        ratio = hourly.roughness[station] / np.maximum(floor, NOISE_OVER_NEIGHBOURS * usual)
+        found[station] = _running_mean(np.minimum(ratio, 2)) > 1
+    return found
+
+
+def _running_mean(values: Floats) -> Floats:
+    """NaN where most of the window is."""
+    present = ~np.isnan(values)
+    share = uniform_filter1d(present.astype(np.float32), NOISE_HOURS + 1)
+    return uniform_filter1d(np.where(present, values, 0), NOISE_HOURS + 1) / np.where(share > 0.5, share, np.nan)
+
+
+def _in_tolerances(hourly: Hourly, peers: Peers, least: float) -> Floats:
+    series = hourly.series
+    typical, beyond = _departures(hourly.means, peers.rows, peers.offsets, series.period)
+    if rest := series.variable.checks.rest:
+        beyond[series.resting(hourly.means) & (np.abs(beyond) <= rest.within)] = 0
+    return beyond / np.fmax(least, USUAL_DEPARTURES * row_medians(np.abs(typical)))[:, None]
+
+
+@njit(cache=True, nogil=True)
+def _summarise(values: Floats, hour_of: Ints, period: float) -> tuple[Floats, Floats]:
+    means = np.full((len(values), hour_of[-1] + 1), np.nan, np.float32)
+    roughness = means.copy()
+    for station, row in enumerate(values):
+        first, total, count, bends, bend_count = 0.0, 0.0, 0, 0.0, 0
+        for now in range(len(row)):
+            if not np.isnan(row[now]):
+                first = first if count else row[now]
+                total += difference(row[now], first, period)
+                count += 1
+                if 0 < now < len(row) - 1:
+                    bend = difference(row[now], row[now - 1], period) + difference(row[now], row[now + 1], period)
+                    if not np.isnan(bend):
+                        bends += abs(bend) / 2
+                        bend_count += 1
+            if count and (now == len(row) - 1 or hour_of[now + 1] != hour_of[now]):
+                means[station, hour_of[now]] = first + total / count
+                roughness[station, hour_of[now]] = bends / bend_count if bend_count else np.nan
+                total, count, bends, bend_count = 0.0, 0, 0.0, 0
+    return means, roughness
+
+
+@njit(cache=True, nogil=True)
+def _departures(means: Floats, neighbours: Neighbours, offsets: Floats, period: float) -> tuple[Floats, Floats]:
+    """Each hour's departure from what the neighbours imply: from their mean, and beyond the range of them."""
+    typical = np.full(means.shape, np.nan, np.float32)
+    beyond = typical.copy()
+    for station, row in enumerate(means):
+        for hour in range(len(row)):
+            count, total = 0, 0.0
+            lowest, low, high, highest = np.inf, np.inf, -np.inf, -np.inf
+            for rank in range(neighbours.shape[1]):
+                other = neighbours[station, rank]
+                apart = difference(row[hour], means[other, hour] + offsets[station, rank], period)
+                if other >= 0 and not np.isnan(apart):
+                    count += 1
+                    total += apart
+                    lowest, low = min(lowest, apart), min(low, max(lowest, apart))
+                    highest, high = max(highest, apart), max(high, min(highest, apart))
+            if count >= QUORUM_FOR_DISSENT:
+                typical[station, hour] = (total - lowest - highest) / (count - 2)
+                beyond[station, hour] = max(low, 0) + min(high, 0)
+            elif count > 1:
+                typical[station, hour] = total / count
+                beyond[station, hour] = max(lowest, 0) + min(highest, 0)
+    return typical, beyond
+
+
+@njit(cache=True, nogil=True)
+def _mark_lasting(excess: Floats, hours: int, level: float, found: Mask) -> None:
+    """Mark the windows that are mostly past `level` on one side, and on from them while half of it is kept up."""
+    for station, row in enumerate(excess):
+        present, above, below, done = 0, 0, 0, 0
+        for now in range(len(row)):
+            gone = row[now - hours] if now >= hours else np.nan
+            present += int(not np.isnan(row[now])) - int(not np.isnan(gone))
+            above += int(row[now] > level) - int(gone > level)
+            below += int(row[now] < -level) - int(gone < -level)
+            if max(above, below) < max(MOST * present, hours / 2):
+                continue
+            sign = 1 if above > below else -1
+            for seed in range(max(now - hours + 1, done), now + 1):
+                if seed >= done and sign * row[seed] > level:
+                    first, done = seed, seed + 1
+                    while first > 0 and not sign * row[first - 1] <= level / 2:
+                        first -= 1
+                    while done < len(row) and not sign * row[done] <= level / 2:
+                        done += 1
+                    found[station, first:done] |= ~np.isnan(row[first:done])

@@ -1,0 +1,73 @@
+"""Choose the stations that each one is compared with."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from mcweather.arrays import Floats, Ints
+from mcweather.graphs.sites import Sites
+from mcweather.quality.series import Neighbours, difference
+
+PEERS = 6
+CANDIDATES = 14
+# Hours of a station's record that are enough to learn its usual differences from, and the most that are used.
+FEWEST_HOURS = 6
+MOST_HOURS = 160
+
+
+@dataclass(frozen=True)
+class Peers:
+    """The nearby stations that follow each one best, and its median difference from each."""
+
+    rows: Neighbours
+    offsets: Floats
+
+
+def choose_peers(hourly: Floats, sites: Sites, period: float) -> Peers:
+    """From the hourly means of one variable, a row per station."""
+    candidates = _candidates(sites, np.flatnonzero(~np.isnan(hourly).all(1)))
+    differences = _sample_differences(hourly, candidates, period)
+    offsets = row_medians(differences)
+    apart = np.abs(differences - offsets[..., None])
+    spread = row_medians(apart) + np.where((~np.isnan(differences)).sum(-1) >= FEWEST_HOURS, 0, np.nan)
+    best = np.argsort(spread, axis=1, kind="stable")[:, :PEERS]
+    rows = np.where(np.isnan(spread), -1, candidates)
+    return Peers(np.take_along_axis(rows, best, 1), np.take_along_axis(offsets, best, 1))
+
+
+def row_medians(values: Floats) -> Floats:
+    """Along the last axis, skipping NaN. Many times faster than `np.nanmedian`, and silent on empty rows."""
+    count = (~np.isnan(values)).sum(-1, keepdims=True)
+    middle = np.concatenate([np.maximum(count - 1, 0) // 2, count // 2], -1)
+    return np.take_along_axis(np.sort(values, -1), middle, -1).mean(-1)
+
+
+def _candidates(sites: Sites, measuring: Ints) -> Neighbours:
+    """The nearest stations that measure the variable; where those are too few or unknown, a sample of all."""
+    candidates = np.full((len(sites), CANDIDATES), -1)
+    nearest = sites[measuring].nearest(CANDIDATES)[1]
+    candidates[measuring] = np.where(nearest >= 0, measuring[nearest], -1)
+    sample = measuring[:: max(1, len(measuring) // (CANDIDATES + 1))]
+    for station in measuring[nearest[:, -1] < 0]:
+        known = candidates[station][candidates[station] >= 0]
+        chosen = np.append(known, np.setdiff1d(sample, [station, *known]))[:CANDIDATES]
+        candidates[station, : len(chosen)] = chosen
+    return candidates
+
+
+@njit(cache=True, nogil=True)
+def _sample_differences(hourly: Floats, candidates: Neighbours, period: float) -> Floats:
+    """(station, candidate, sample), at hours spread evenly over those that the station has."""
+    differences = np.full((*candidates.shape, MOST_HOURS), np.nan, np.float32)
+    for station, row in enumerate(hourly):
+        hours = np.flatnonzero(~np.isnan(row))
+        # A stride that shares no factor with 24 visits every hour of the day.
+        stride = len(hours) // MOST_HOURS + 1
+        while stride % 2 == 0 or stride % 3 == 0:
+            stride += 1
+        for rank, other in enumerate(candidates[station]):
+            if other >= 0:
+                for sample, hour in enumerate(hours[::stride]):
+                    differences[station, rank, sample] = difference(row[hour], hourly[other, hour], period)
+    return differences
