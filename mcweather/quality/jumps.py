@@ -10,6 +10,7 @@ from mcweather.quality.series import GROWTH, Series, difference
 REACH_MINUTES = 60
 # A spike is one reading, or several of double the height within this time.
 WIDEST_SPIKE_MINUTES = 30
+LONGEST_PLATEAU_MINUTES = 1440
 
 
 def find_spikes(series: Series) -> Mask:
@@ -17,14 +18,21 @@ def find_spikes(series: Series) -> Mask:
     if (limit := series.variable.checks.spike) is None:
         return np.zeros(series.values.shape, bool)
     widest = max(1, int(WIDEST_SPIKE_MINUTES / series.step_minutes))
-    return _spikes(series.values, _limits(series, limit), widest, series.period)
+    return _spikes(series.values, _limits(series, limit), widest, 2.0, series.period)
 
 
 def find_steps(series: Series) -> Mask:
-    """The first reading after a jump."""
-    if (limit := series.variable.checks.step) is None:
+    """The first reading after a jump; all up to the jump back, if that soon follows and they are not at rest."""
+    checks = series.variable.checks
+    if checks.step is None:
         return np.zeros(series.values.shape, bool)
-    return _steps(series.values, _limits(series, limit), series.period)
+    limits = _limits(series, checks.step)
+    found = _steps(series.values, limits, series.period)
+    if found.any():
+        found |= _spikes(series.values, limits, int(LONGEST_PLATEAU_MINUTES / series.step_minutes), 1.0, series.period)
+        if checks.rest and np.isinf(checks.rest.within):
+            found &= ~series.resting(series.values)
+    return found
 
 
 def _limits(series: Series, limit: float) -> Floats:
@@ -47,7 +55,7 @@ def _steps(values: Floats, limits: Floats, period: float) -> Mask:
 
 
 @njit(cache=True, nogil=True)
-def _spikes(values: Floats, limits: Floats, widest: int, period: float) -> Mask:
+def _spikes(values: Floats, limits: Floats, widest: int, wide_factor: float, period: float) -> Mask:
     found = np.zeros(values.shape, np.bool_)
     for station, row in enumerate(values):
         before = 0
@@ -55,14 +63,16 @@ def _spikes(values: Floats, limits: Floats, widest: int, period: float) -> Mask:
             if np.isnan(row[now]) or found[station, now]:
                 continue
             if abs(difference(row[now], row[before], period)) > limits[min(now - before, len(limits) - 1)]:
-                found[station, now : _return_after(row, before, now, limits, widest, period)] = True
+                found[station, now : _return_after(row, before, now, limits, widest, wide_factor, period)] = True
             if not found[station, now]:
                 before = now
     return found
 
 
 @njit(cache=True, nogil=True)
-def _return_after(row: Floats, before: int, first: int, limits: Floats, widest: int, period: float) -> int:
+def _return_after(
+    row: Floats, before: int, first: int, limits: Floats, widest: int, wide_factor: float, period: float
+) -> int:
     """Where the series is back from the jump between `before` and `first`; `first` if it is not."""
     height = difference(row[first], row[before], period)
     last = first
@@ -70,7 +80,7 @@ def _return_after(row: Floats, before: int, first: int, limits: Floats, widest: 
         if np.isnan(row[now]):
             continue
         fall = difference(row[last], row[now], period) * np.sign(height)
-        limit = limits[min(now - last, len(limits) - 1)] * (1 if last == first else 2)
+        limit = limits[min(now - last, len(limits) - 1)] * (1 if last == first else wide_factor)
         if min(fall, abs(height)) > limit and abs(difference(row[now], row[before], period)) < abs(height) / 2:
             return now
         if now - first >= widest:

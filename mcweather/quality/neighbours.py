@@ -12,14 +12,15 @@ from mcweather.quality.peers import Peers, row_medians
 from mcweather.quality.series import Neighbours, Series, difference
 
 # A station's tolerance is the variable's `departure`, or this many times its own median departure if that is more.
+# It widens while the neighbours disagree among themselves, as under an inversion.
 USUAL_DEPARTURES = 6
 # A departure is suspect if it keeps up so many tolerances for most of so many hours.
-LASTING = ((24, 1.0), (6, 3.0), (1, 5.0))
+LASTING = ((24, 1.0), (6, 2.5), (1, 4.0))
 MOST = 0.8
 # With this many neighbours reporting, one may side with the station: it could have the same fault.
 QUORUM_FOR_DISSENT = 4
 # An opposite departure excuses one that is up to this many times as large, in tolerances.
-EXCUSE = 4
+EXCUSE = 3
 
 NOISE_HOURS = 24
 # Noise is a mean roughness above this share of the `spike` limit, and so many times the neighbours'.
@@ -83,11 +84,14 @@ def _running_mean(values: Floats) -> Floats:
 
 
 def _in_tolerances(hourly: Hourly, peers: Peers, least: float) -> Floats:
+    """The departure from the neighbours' mean, counted as far as half of it lies beyond their range."""
     series = hourly.series
-    typical, beyond = _departures(hourly.means, peers.rows, peers.offsets, series.period)
+    typical, beyond, discord = _departures(hourly.means, peers.rows, peers.offsets, series.period)
+    departure = np.copysign(np.minimum(np.abs(typical), 2 * np.abs(beyond)), beyond)
     if rest := series.variable.checks.rest:
-        beyond[series.resting(hourly.means) & (np.abs(beyond) <= rest.within)] = 0
-    return beyond / np.fmax(least, USUAL_DEPARTURES * row_medians(np.abs(typical)))[:, None]
+        departure[series.resting(hourly.means) & (np.abs(departure) <= rest.within)] = 0
+    usual = np.fmax(least, USUAL_DEPARTURES * row_medians(np.abs(typical)))
+    return departure / np.hypot(usual[:, None], discord)
 
 
 @njit(cache=True, nogil=True)
@@ -96,16 +100,17 @@ def _summarise(values: Floats, hour_of: Ints, period: float) -> tuple[Floats, Fl
     roughness = means.copy()
     for station, row in enumerate(values):
         first, total, count, bends, bend_count = 0.0, 0.0, 0, 0.0, 0
+        before, earlier = -1, -1
         for now in range(len(row)):
             if not np.isnan(row[now]):
                 first = first if count else row[now]
                 total += difference(row[now], first, period)
                 count += 1
-                if 0 < now < len(row) - 1:
-                    bend = difference(row[now], row[now - 1], period) + difference(row[now], row[now + 1], period)
-                    if not np.isnan(bend):
-                        bends += abs(bend) / 2
-                        bend_count += 1
+                if earlier >= 0 and hour_of[now] - hour_of[earlier] <= 2:
+                    bend = difference(row[before], row[earlier], period) + difference(row[before], row[now], period)
+                    bends += abs(bend) / 2
+                    bend_count += 1
+                before, earlier = now, before
             if count and (now == len(row) - 1 or hour_of[now + 1] != hour_of[now]):
                 means[station, hour_of[now]] = first + total / count
                 roughness[station, hour_of[now]] = bends / bend_count if bend_count else np.nan
@@ -114,10 +119,10 @@ def _summarise(values: Floats, hour_of: Ints, period: float) -> tuple[Floats, Fl
 
 
 @njit(cache=True, nogil=True)
-def _departures(means: Floats, neighbours: Neighbours, offsets: Floats, period: float) -> tuple[Floats, Floats]:
-    """Each hour's departure from what the neighbours imply: from their mean, and beyond the range of them."""
+def _departures(means: Floats, neighbours: Neighbours, offsets: Floats, period: float) -> tuple[Floats, Floats, Floats]:
+    """From what the neighbours imply: the departure from their mean, the part beyond their range, and that range."""
     typical = np.full(means.shape, np.nan, np.float32)
-    beyond = typical.copy()
+    beyond, discord = typical.copy(), np.zeros_like(typical)
     for station, row in enumerate(means):
         for hour in range(len(row)):
             count, total = 0, 0.0
@@ -133,10 +138,11 @@ def _departures(means: Floats, neighbours: Neighbours, offsets: Floats, period: 
             if count >= QUORUM_FOR_DISSENT:
                 typical[station, hour] = (total - lowest - highest) / (count - 2)
                 beyond[station, hour] = max(low, 0) + min(high, 0)
+                discord[station, hour] = high - low
             elif count > 1:
                 typical[station, hour] = total / count
                 beyond[station, hour] = max(lowest, 0) + min(highest, 0)
-    return typical, beyond
+    return typical, beyond, discord
 
 
 @njit(cache=True, nogil=True)
