@@ -89,10 +89,10 @@ def add_faults(values: Mapping[str, Floats], fields: Fields) -> list[Fault]:
 def _spells(
     fields: Fields, rng: np.random.Generator, days_apart: float, hours: tuple[float, float]
 ) -> Iterator[tuple[int, slice]]:
-    """Spells that befall a station every `days_apart` days, log-uniform in length, and at most a third of the record."""
+    """Spells that befall a station every `days_apart` days, log-uniform in length, up to a third of the record."""
     stations = len(fields.terrain.east)
     count = round(stations * fields.steps * fields.step_hours / 24 / days_apart)
-    lengths = np.exp(rng.uniform(*np.log(hours), count)) / fields.step_hours
+    lengths = np.exp(rng.uniform(np.log(hours[0]), np.log(hours[1]), count)) / fields.step_hours
     for length in np.clip(lengths.round(), 1, max(fields.steps // 3, 1)).astype(int):
         first = int(rng.integers(fields.steps - length + 1))
         yield int(rng.integers(stations)), slice(first, first + length)

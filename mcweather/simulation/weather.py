@@ -98,7 +98,7 @@ class Weather:
             for axis in ("east", "north")
         )
         return (
-            east + 1.6 + 3.5 * self.front + 2 * self.cold_air + 1j * (north + 0.8 + 2 * self.front - 3 * self.cold_air)
+            east + 1.6 + 2.5 * self.front + 1.5 * self.cold_air + 1j * (north + 0.8 + 2 * self.front - 3 * self.cold_air)
         )
 
     @cached_property
@@ -109,7 +109,7 @@ class Weather:
 
     @cached_property
     def wind_speed(self) -> Floats:
-        exposure = (1.15 - 0.5 * self.hollow + self.altitude / 3000) * np.exp(0.12 * self.fields.trait("exposure"))
+        exposure = (1.15 - 0.5 * self.hollow + self.altitude / 8000) * np.exp(0.12 * self.fields.trait("exposure"))
         mixing = (0.8 + 0.45 * self.sun_height) * (1 - self.cold_pool * self.hollow)
         turbulence = self.fields.local("turbulence", 0.4)
         return np.maximum(np.abs(self.flow) * exposure * mixing * np.exp(0.11 * turbulence) + 0.15 * turbulence, 0)
