@@ -15,6 +15,8 @@ class FillSettings(BaseModel):
     max_silence_hours: float = Field(default=3, ge=0)
     max_days_from_observation: float = Field(default=30, ge=0)
     history_days: int = Field(default=56, ge=0)
+    # Off, no holdouts are run and every standard error is NaN.
+    standard_errors: bool = True
     # Larger networks are filled in overlapping groups of at most this many stations.
     tile_stations: int = Field(default=160, ge=10)
     # By method: {"grals": {"preset": "paper_block", "rank": 12}}.

@@ -56,7 +56,7 @@ class Estimate:
     """Shaped like the problem and read where it is `wanted`; NaN where the method has no evidence."""
 
     values: Floats
-    # Left out, it is measured by running the method again on holdouts.
+    # The method's own idea of its error, if it has one. The filling calibrates it on holdouts.
     standard_error: Floats | None = None
 
 
@@ -67,6 +67,8 @@ class MethodOptions(BaseModel):
 
     # Whether the problem should hold the weeks of history around the window.
     learns_from_history: ClassVar[bool] = False
+    # Whether its gaps may be served by better evidence: the station's other instruments, or the autoencoder.
+    accepts_help: ClassVar[bool] = False
 
 
 Estimator = Callable[[Problem], Estimate]

@@ -1,0 +1,74 @@
+"""Make any method's estimates physical, one variable at a time."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d
+
+from mcweather.arrays import Floats, Mask
+from mcweather.errors import SolverError
+from mcweather.methods.base import Estimate, Estimator, Problem
+from mcweather.solar import is_night
+from mcweather.variables import Variable
+
+# Half of what the finest gauges resolve: anything less would have been reported as dry.
+TRACE = 0.005
+DRIZZLE = 0.05
+# The standard deviation of a direction of which nothing is known.
+ANY_DIRECTION = 360 / np.sqrt(12)
+
+
+def difference(variable: Variable, estimate: Floats, truth: Floats) -> Floats:
+    """Estimate minus truth; for a direction, the short way round."""
+    error = estimate - truth
+    return (error + 180) % 360 - 180 if variable.kind == "direction" else error
+
+
+def physical(estimator: Estimator, problem: Problem) -> Estimate:
+    """Run `estimator` as the variable's kind asks, and keep its values within the variable's limits."""
+    variable = problem.variable
+    try:
+        estimate = _through_north(estimator, problem) if variable.kind == "direction" else estimator(problem)
+    except np.linalg.LinAlgError as error:
+        raise SolverError(f"The solver failed on {variable.name}: {error}.") from error
+    values = np.where(np.isfinite(estimate.values), estimate.values, np.nan).clip(*variable.limits)
+    if variable.kind == "amount":
+        values[_dry(problem, values)] = 0
+    if variable.kind == "solar":
+        values[is_night(problem.times, problem.sites, problem.step_minutes)] = 0
+    return replace(estimate, values=values)
+
+
+def _through_north(estimator: Estimator, problem: Problem) -> Estimate:
+    """Fill the two components of the unit vector, each knowing the other."""
+    angle = np.radians(problem.values)
+    parts = {"eastward": np.sin(angle), "northward": np.cos(angle)}
+    east, north = (
+        estimator(
+            replace(
+                problem,
+                variable=Variable(name=name, related=(other,), magnitude=problem.variable.magnitude),
+                values=parts[name],
+                covariates={**problem.covariates, other: parts[other]},
+            )
+        )
+        for name, other in (("eastward", "northward"), ("northward", "eastward"))
+    )
+    direction = np.degrees(np.arctan2(east.values, north.values)) % 360
+    if east.standard_error is None or north.standard_error is None:
+        return Estimate(direction)
+    # A short mean vector, or wide errors on its components, leave the angle open.
+    noise = np.hypot(east.standard_error, north.standard_error) / np.sqrt(2)
+    return Estimate(direction, ANY_DIRECTION * np.arctan2(noise, np.hypot(east.values, north.values)) / (np.pi / 2))
+
+
+def _dry(problem: Problem, values: Floats) -> Mask:
+    """Traces, and anything in an hour for which no station reports rain."""
+    wet = problem.values > 0
+    smallest = np.clip(problem.values[wet].min(initial=np.inf) / 2, TRACE, DRIZZLE)
+    reach = 2 * round(30 / problem.step_minutes) + 1
+    rain_about = maximum_filter1d(wet.any(1), reach)
+    # Across a silence of the whole network, the reports on either side of it decide.
+    reporting = np.flatnonzero(problem.observed.any(1))
+    rain_about |= np.interp(np.arange(len(wet)), reporting, wet.any(1)[reporting]) > 0.5
+    return (values < smallest) | (~rain_about[:, None] & np.isfinite(values))

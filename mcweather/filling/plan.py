@@ -1,0 +1,112 @@
+"""Cut a fill into jobs of one variable, tile and window each, and put their estimates together."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from mcweather.arrays import Floats, Ints, Mask
+from mcweather.filling import tiles
+from mcweather.filling.choice import solve
+from mcweather.filling.draft import Draft
+from mcweather.filling.evidence import reasons
+from mcweather.filling.network import Network, Series
+from mcweather.filling.settings import FillSettings
+from mcweather.filling.windows import WEEK_DAYS, Window, context, windows
+from mcweather.flags import Reason
+from mcweather.methods.base import Problem, load_method
+from mcweather.parallel import in_parallel
+
+Progress = Callable[[str, float], None]
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    members: Ints  # the tile's sites
+    window: Window
+    wanted: Mask  # over the window's rows and the members
+    silent: Mask
+
+
+def site_groups(network: Network, series: Mapping[str, Series], size: int) -> tuple[Floats, list[Ints]]:
+    """A point for each site, and the cores of the tiles. A station's sites stay together."""
+    smooth = (one.trusted for one in series.values() if one.variable.kind == "continuous")
+    points = tiles.places(network.sites, smooth if network.station[-1] >= size else ())
+    latest = np.flatnonzero(np.diff(network.station, append=-1))
+    return points, [np.flatnonzero(np.isin(network.station, core)) for core in tiles.cores(points[latest], size)]
+
+
+class Plan:
+    """The fill of a network by one method."""
+
+    def __init__(self, network: Network, series: Mapping[str, Series], method: str, settings: FillSettings) -> None:
+        self.network, self.series, self.method, self.settings = network, series, method, settings
+        self.options = load_method(method, settings.options.get(method))[1]
+        self.trusted = {name: one.trusted for name, one in series.items()}
+        self.steps_per_day = round(1440 / network.step_minutes)
+
+    def run(self, spans: Mapping[str, slice], sites: Mask, progress: Progress | None) -> dict[str, Draft]:
+        """Estimates of each variable in its span of rows, for the tiles that hold any of `sites`."""
+        drafts = {name: Draft.empty((rows.stop - rows.start, len(sites))) for name, rows in spans.items()}
+        points, cores = site_groups(self.network, self.series, self.settings.tile_stations)
+        cores = [core for core in cores if sites[core].any()]
+        jobs = [job for name, rows in spans.items() for job in self._jobs(name, rows, points, cores, drafts[name])]
+        # One BLAS thread each: the jobs fill the cores, and the result does not depend on their number.
+        with threadpool_limits(1):
+            for done, (job, part) in enumerate(zip(jobs, in_parallel(self._work, jobs), strict=True), 1):
+                rows = _within(job.window.rows, spans[job.name])
+                drafts[job.name].part(rows).blend(self.series[job.name].variable, job.members, part, job.window.fade_in)
+                if progress:
+                    progress(job.name, done / len(jobs))
+        return drafts
+
+    def _history_days(self, name: str) -> int:
+        learns = self.options.learns_from_history or self.series[name].variable.kind == "categorical"
+        return self.settings.history_days if learns else 0
+
+    def _jobs(self, name: str, rows: slice, points: Floats, cores: list[Ints], draft: Draft) -> Iterator[Job]:
+        network, observed = self.network, np.isfinite(self.trusted[name])
+        gaps, measured = ~self.series[name].kept[rows], ~np.isnan(self.series[name].raw).all(0)
+        useful = observed.any(0)
+        for core in cores:
+            members = tiles.with_rim(points, core, useful, self.settings.tile_stations)
+            in_core, in_service = np.isin(members, core), network.in_service[:, members]
+            reason = reasons(observed[:, members], measured[members], in_service, network.step_minutes, self.settings)
+            draft.reason[:, core] = reason[rows, in_core]
+            mine = gaps[:, members] & in_core
+            wanted, silent = (mine & (reason[rows] == why) for why in (Reason.NONE, Reason.NETWORK_SILENT))
+            for window in windows(rows, self.steps_per_day, max(self._history_days(name), WEEK_DAYS)):
+                part = _within(window.rows, rows)
+                if wanted[part].any() or silent[part].any():
+                    yield Job(name, members, window, wanted[part], silent[part])
+
+    def _work(self, job: Job) -> Draft:
+        observed = np.isfinite(self.trusted[job.name][:, job.members])
+        seen = context(job.window.rows, observed, job.wanted.any(0), self.steps_per_day, self._history_days(job.name))
+        present = observed[seen].any(0)
+        part = Draft.empty(job.wanted.shape)
+        if not present.any():
+            return part
+        columns, rows = job.members[present], _within(job.window.rows, seen)
+        matrices = {name: values[seen, columns].astype(float, order="C") for name, values in self.trusted.items()}
+        wanted, silent = np.zeros((2, seen.stop - seen.start, len(columns)), bool)
+        wanted[rows], silent[rows] = job.wanted[:, present], job.silent[:, present]
+        problem = Problem(
+            variable=self.series[job.name].variable,
+            values=matrices.pop(job.name),
+            wanted=wanted,
+            times=self.network.times[seen],
+            step_minutes=self.network.step_minutes,
+            sites=self.network.sites[columns],
+            covariates=matrices,
+        )
+        solved = solve(problem, silent, self.method, self.settings)
+        for field, matrix in vars(part).items():
+            matrix[:, present] = getattr(solved, field)[rows]
+        return part
+
+
+def _within(rows: slice, outer: slice) -> slice:
+    return slice(rows.start - outer.start, rows.stop - outer.start)

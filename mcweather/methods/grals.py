@@ -1,0 +1,74 @@
+"""GRALS: low-rank completion, regularised by a graph of the stations and a graph of the instants."""
+
+from itertools import islice
+
+import numpy as np
+from pydantic import Field, PositiveInt
+from scipy import sparse
+from scipy.sparse.csgraph import laplacian
+
+from mcweather.arrays import Floats
+from mcweather.graphs.spatial import neighbour_graph
+from mcweather.graphs.temporal import lag_graph
+from mcweather.methods.anomalies import network_level
+from mcweather.methods.base import Estimate, MethodOptions, Problem
+from mcweather.methods.bridge import bridge
+from mcweather.methods.factors import sweeps
+
+MISS_MEMORY_MINUTES = 60
+
+
+class Options(MethodOptions):
+    rank: int = Field(default=20, ge=1, le=100)
+    lambda_time: float = Field(default=10, ge=0)
+    lambda_space: float = Field(default=1, ge=0)
+    lambda_a: float = Field(default=2, ge=0)
+    lambda_b: float = Field(default=2, ge=0)
+    neighbours: int = Field(default=4, ge=1, le=64)
+    weighted: bool = True
+    altitude_limit: float | None = Field(default=None, ge=0)
+    lags: tuple[PositiveInt, ...] = (1,)
+    lag_decay: bool = True
+    # Fit anomalies of unit size, with spatial weights of mean 1 and `lambda_time` meant for 10-minute steps, so
+    # that one set of λ serves every variable and network. Off, the values and weights are taken as they are.
+    centre: bool = True
+    bridge: bool = True
+    sweeps: int = Field(default=6, ge=1, le=1000)
+
+
+_PAPER = {"lambda_time": 0.001, "lambda_space": 0.001, "lambda_b": 0.005, "altitude_limit": 100}
+_UNAIDED = {"centre": False, "bridge": False}
+PRESETS = {
+    "paper_block": _PAPER | _UNAIDED | {"rank": 10, "lambda_a": 0.005, "neighbours": 4, "lags": (1,)},
+    "paper_spread": _PAPER | _UNAIDED | {"rank": 11, "lambda_a": 0.001, "neighbours": 3, "lags": (1, 2, 3)},
+}
+
+
+def penalties(problem: Problem, options: Options) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """λ_L · Laplacian + λ · I, for the instants and for the stations."""
+    time = lag_graph(len(problem.times), lags=options.lags, decay=options.lag_decay)
+    space = neighbour_graph(
+        problem.sites, neighbours=options.neighbours, weighted=options.weighted, altitude_limit=options.altitude_limit
+    )
+    if options.centre:
+        time = time * (10 / problem.step_minutes)
+        space = space / (space.data.mean() if space.nnz else 1)
+
+    def penalty(graph: sparse.csr_array, smoothness: float, size: float) -> sparse.csr_array:
+        return sparse.csr_array(smoothness * laplacian(graph) + size * sparse.eye_array(graph.shape[0]))
+
+    return penalty(time, options.lambda_time, options.lambda_a), penalty(space, options.lambda_space, options.lambda_b)
+
+
+def estimate(problem: Problem, options: Options) -> Estimate:
+    level: Floats = np.zeros(1)
+    scale = 1.0
+    if options.centre:
+        level = np.add.outer(*network_level(problem.values))
+        scale = float(np.sqrt(np.nanmean((problem.values - level) ** 2))) + 1e-9
+    solver = sweeps((problem.values - level) / scale, *penalties(problem, options), rank=options.rank)
+    a, b = next(islice(solver, options.sweeps - 1, None))
+    fitted = level + scale * a @ b.T
+    if options.bridge:
+        fitted = bridge(problem.values, fitted, memory_steps=MISS_MEMORY_MINUTES / problem.step_minutes)
+    return Estimate(fitted)

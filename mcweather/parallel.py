@@ -1,0 +1,31 @@
+"""Spread numerical work over the cores."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+# Each busy thread holds one window's matrices, so this bounds the memory.
+MOST_THREADS = 16
+
+_thread = threading.local()
+
+
+def cores() -> int:
+    """The threads that the caller may use: this process's cores, or its share of them inside `in_parallel`."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return getattr(_thread, "cores", min(allowed, MOST_THREADS))
+
+
+def in_parallel(work: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Outcome]:
+    """`map` on threads, in order. Nested calls share the cores instead of multiplying them."""
+    threads = min(cores(), len(items))
+    if threads <= 1:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(threads, initializer=setattr, initargs=(_thread, "cores", cores() // threads)) as pool:
+        yield from pool.map(work, items)
