@@ -1,0 +1,93 @@
+"""The way in to the autoencoder, which imports torch only once there is something to train."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from threading import Lock
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from mcweather.arrays import Floats, Ints, Mask
+from mcweather.errors import MissingExtraError, SolverError
+from mcweather.methods.base import MethodOptions
+
+
+class Options(MethodOptions):
+    """The published form reads only `steps`, `batch`, `learning_rate` and `seed`."""
+
+    learns_from_history: ClassVar[bool] = True
+
+    published: bool = False
+    steps: int = Field(default=800, ge=1)
+    batch: int = Field(default=64, ge=1)
+    learning_rate: float = Field(default=0.006, gt=0, allow_inf_nan=False)
+    width: int = Field(default=96, ge=1)
+    members: int = Field(default=4, ge=1)
+    # The share of its inputs that a row loses in training.
+    hidden_share: float = Field(default=0.25, ge=0, le=0.5)
+    weight_decay: float = Field(default=0.01, ge=0, allow_inf_nan=False)
+    seed: int = Field(default=0, ge=0)
+
+
+# The paper gives the rate, and neither the batch nor when to stop.
+PRESETS = {"paper": {"published": True, "learning_rate": 0.01, "steps": 4000, "batch": 32}}
+
+_TRAINING = Lock()
+
+
+def torch_installed() -> bool:
+    """Answered without the second that importing it takes."""
+    return find_spec("torch") is not None
+
+
+def complete(
+    cells: Floats, levels: Ints, options: Options, *, columns: Mask | None = None, groups: Ints | None = None
+) -> Floats:
+    """`cells` with the missing ones of `columns` (default: all) filled, where their column has any observation.
+
+    Rows that share one of `groups` resemble each other, and are held out together when choosing where to stop.
+    """
+    missing = np.isnan(cells)
+    lowest = np.fmin.reduce(cells, initial=np.inf)
+    highest = np.fmax.reduce(cells, initial=-np.inf)
+    asked = missing & (True if columns is None else columns)
+    filled = np.where(asked & (lowest == highest), lowest, cells)
+    varied = lowest < highest
+    asked &= varied
+    if asked.any():
+        groups = np.arange(len(cells)) if groups is None else groups
+        found = _reconstruct(cells[:, varied], levels[varied], asked[:, varied], groups, options)
+        if not np.isfinite(found).all():
+            raise SolverError("The autoencoder's training diverged. Give it a lower learning_rate.")
+        filled[asked] = found
+    return filled
+
+
+def _reconstruct(cells: Floats, levels: Ints, asked: Mask, groups: Ints, options: Options) -> Floats:
+    with _torch_alone():
+        from mcweather.methods.mixed import denoising, published
+
+        if options.published:
+            return published.reconstruct(cells, levels, asked, options)
+        return denoising.reconstruct(cells, levels, asked, groups, options)
+
+
+@contextmanager
+def _torch_alone() -> Iterator[None]:
+    """Train on one thread, so that the result does not depend on the cores, and give the caller's count back."""
+    try:
+        import torch
+    except ImportError as error:
+        raise MissingExtraError(
+            "The autoencoder needs torch, which is not installed. "
+            'In a clone of mcweather, run: pip install ".[autoencoder]"'
+        ) from error
+    with _TRAINING, torch.inference_mode(False), torch.enable_grad():
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
