@@ -102,7 +102,7 @@ def rehearse(problem: Problem, gaps: list[Gap], *, at_any_station: bool) -> Rehe
         room = HIDDEN_SHARE / len(present) * observed.sum(0)
         copies = 0
         for gap in (models[number] for number in rng.integers(len(models), size=COPIES_PER_KIND)):
-            for station in [gap.station, *rng.integers(len(room), size=at_any_station)]:
+            for station in [gap.station, *rng.integers(len(room), size=int(at_any_station))]:
                 length = min(gap.span, longest[station])
                 if room[station] > 0 and (rows := _free_rows(observed[:, station], kinds[:, station], length, rng)):
                     kinds[rows, station], choosing[rows, station] = kind, copies % 2 == 0
