@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from mcweather.arrays import Floats
+from mcweather.filling.physics import difference
 from mcweather.variables import VARIABLES, Variable
 
 KEYS = ("variable", "scenario", "method", "station", "gap")
@@ -16,19 +17,14 @@ GAP_CLASSES = ("0-30 min", "30 min-2 h", "2-12 h", "12-48 h", "over 48 h")
 # The longest gap of each class but the last.
 GAP_MINUTES = (30, 120, 720, 2880)
 NORMAL_90 = 1.645
-
-
-def errors(variable: Variable, estimate: Floats, truth: Floats) -> Floats:
-    """Estimate minus truth: the short way round for a direction, and 1 for a wrong category."""
-    difference = estimate - truth
-    if variable.kind == "direction":
-        return (difference + 180) % 360 - 180
-    return np.abs(np.sign(difference)) if variable.kind == "categorical" else difference
+BASELINES = ("idw", "linear")
 
 
 def tally(variable: Variable, truth: Floats, estimate: Floats, standard_error: Floats) -> pd.DataFrame:
-    """The counts and sums of each hidden value."""
-    error = errors(variable, estimate, truth)
+    """The counts and sums of each hidden value. A direction errs the short way round, and a wrong category by 1."""
+    error = difference(variable, estimate, truth)
+    if variable.kind == "categorical":
+        error = np.abs(np.sign(error))
     filled = np.isfinite(error)
     sums = (error, np.abs(error), error**2, truth, truth**2)
     return pd.DataFrame(

@@ -1,0 +1,53 @@
+"""Which observations each scenario hides."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.ndimage import binary_dilation
+
+from mcweather.arrays import Mask
+from mcweather.errors import ConfigError
+from mcweather.filling.holdouts import hide
+
+SCENARIOS = ("block", "spread", "tail", "real", "mixed")
+# `mixed` measures all three for the price of one fill. Spread gets most, as it alone reaches every station.
+MIXED_SHARES = {"tail": 0.03, "block": 0.04, "spread": 0.07}
+
+# By variable, then by the scenario under which the values are scored.
+Masks = dict[str, dict[str, Mask]]
+
+
+def choose_masks(
+    scenario: str, reported: Mapping[str, Mask], rows: slice, steps_per_day: int, rng: np.random.Generator
+) -> Masks:
+    """Masks over `rows`, given where each variable has a value. Made-up outages silence a whole station."""
+    if scenario == "real":
+        first = _other_period(rows, len(next(iter(reported.values()))), rng)
+        period = np.arange(first, first + rows.stop - rows.start)
+        return {name: {"real": _outages(mask).take(period, 0, mode="wrap")} for name, mask in reported.items()}
+    observed = np.any([mask[rows] for mask in reported.values()], axis=0)
+    if scenario == "mixed":
+        return dict.fromkeys(reported, _mixed(observed, steps_per_day, rng))
+    if scenario == "block" or scenario == "spread" or scenario == "tail":
+        return dict.fromkeys(reported, {scenario: hide(observed, scenario, steps_per_day, rng)})
+    raise ConfigError(f'There is no scenario "{scenario}". Choose from {", ".join(SCENARIOS)}.')
+
+
+def _mixed(observed: Mask, steps_per_day: int, rng: np.random.Generator) -> dict[str, Mask]:
+    """Tails and blocks at different stations, and short runs that touch neither."""
+    tail = hide(observed, "tail", steps_per_day, rng, MIXED_SHARES["tail"])
+    block = hide(observed & ~tail.any(0), "block", steps_per_day, rng, MIXED_SHARES["block"])
+    taken = binary_dilation(tail | block, np.ones((3, 1), bool))
+    spread = hide(observed & ~taken, "spread", steps_per_day, rng, MIXED_SHARES["spread"])
+    return {"block": block, "spread": spread, "tail": tail}
+
+
+def _outages(reported: Mask) -> Mask:
+    """The gaps between each station's first value and its last."""
+    return ~reported & np.logical_or.accumulate(reported) & np.logical_or.accumulate(reported[::-1])[::-1]
+
+
+def _other_period(rows: slice, steps: int, rng: np.random.Generator) -> int:
+    """The first row of a period that overlaps `rows` as little as the record allows, taking it as a ring."""
+    shift = min(rows.stop - rows.start, steps // 2)
+    return rows.start + int(rng.integers(shift, steps - shift + 1))
