@@ -81,7 +81,7 @@ def aggregate_fields(part: xr.Dataset, provenance: Provenance) -> cf.Fields:
                 "ancillary_variables": " ".join(counts),
             }
             fields[name] = xr.Variable(cf.GRID, part[name].to_numpy(), attributes)
-        shared = {"units": "1", "coordinates": cf.COORDINATES, "coverage_content_type": "qualityInformation"}
+        shared = {"units": "1", "coverage_content_type": "qualityInformation"}
         for name, count in counts.items():
             fields[name] = xr.Variable(cf.GRID, part[name].to_numpy(), {"long_name": f"Values {count}", **shared})
     return fields
@@ -112,7 +112,7 @@ def _tally_part(part: xr.Dataset, variables: list[Variable], length: pd.Timedelt
     part = part.transpose(*cf.GRID, ...)
     starts, rows = np.unique((part.indexes["time"] - TICK).floor(length), return_index=True)
     expected = length // step_of(part)
-    fields = {}
+    fields: dict[str, tuple] = {}
     for variable in variables:
         values = _readings(part, variable, rules)
         present = _sum(np.isfinite(values), rows)
@@ -172,14 +172,14 @@ def _tally_month(pieces: list[xr.Dataset], month: pd.Period, variables: list[Var
     days = xr.concat(pieces, "time", data_vars="all", coords="minimal", compat="override", join="exact")
     calendar = pd.date_range(month.start_time, periods=month.days_in_month)
     expected = month.days_in_month * (DAY // step_of(days))
-    fields = {}
+    fields: dict[str, tuple] = {}
     for variable in variables:
         daily = _tally_of(days, variable)
         enough = daily.pop("enough")
         tally = {what: _over_days(what, array, enough) for what, array in daily.items()}
         tally["missing"] = (expected - tally["observed"] - tally["filled"]).astype(np.int32)
         lacking = ~days[f"{variable.name}.enough"].reindex(time=calendar, fill_value=False).to_numpy()
-        tally["enough"] = ~lacking.any(axis=0) if statistics(variable) == ("total",) else _month_suffices(lacking)
+        tally["enough"] = _month_suffices(lacking, variable)
         fields |= {f"{variable.name}.{what}": (cf.GRID, array[None]) for what, array in tally.items()}
     coordinates = {**days.drop_vars("time").coords, "time": [month.start_time]}
     attributes = days.attrs | {"runs": set().union(*(piece.attrs["runs"] for piece in pieces))}
@@ -192,9 +192,10 @@ def _over_days(what: str, daily: np.ndarray, enough: Mask) -> np.ndarray:
     return {"minimum": np.fmin, "maximum": np.fmax}.get(what, np.add).reduce(daily, dtype=daily.dtype)
 
 
-def _month_suffices(lacking: Mask) -> Mask:
+def _month_suffices(lacking: Mask, variable: Variable) -> Mask:
+    too_many = 1 if statistics(variable) == ("total",) else _MISSING_DAYS
     in_a_row = sliding_window_view(lacking, _MISSING_DAYS_IN_A_ROW, axis=0).all(axis=-1).any(axis=0)
-    return (lacking.sum(axis=0) < _MISSING_DAYS) & ~in_a_row
+    return (lacking.sum(axis=0) < too_many) & ~in_a_row
 
 
 def _tally_of(tallies: xr.Dataset, variable: Variable) -> Tally:

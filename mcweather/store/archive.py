@@ -70,7 +70,7 @@ def publish_month(
     first: datetime | None = None,
     last: datetime | None = None,
 ) -> Entry | None:
-    """Publish a month, clipped to `first`..`last`, unless its current file holds the same. A final month stays final."""
+    """Publish a month, clipped to `first`..`last`, unless nothing in it changed. A final month stays final."""
     month = pd.Period(month, "M")
     start = max(month.start_time + TICK, pd.Timestamp(first or month.start_time))
     end = min(month_end(month), pd.Timestamp(last or month_end(month)))

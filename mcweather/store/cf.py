@@ -19,7 +19,6 @@ Attributes = dict[str, Any]
 Fields = dict[str, xr.Variable]
 
 GRID = ("time", "station")
-COORDINATES = "time lat lon altitude station_id"
 _CLOCK = {"units": "seconds since 1970-01-01 00:00:00", "calendar": "standard", "units_metadata": "leap_seconds: none"}
 _POSITION: dict[str, Attributes] = {
     "lat": {"standard_name": "latitude", "long_name": "Latitude", "units": "degrees_north"},
@@ -66,7 +65,6 @@ def quantity(variable: Variable, dtype: np.dtype) -> Attributes:
     """What a variable is, whether as a series or as a statistic."""
     attributes = {
         "long_name": variable.long_name or variable.name,
-        "coordinates": COORDINATES,
         "coverage_content_type": "thematicClassification" if variable.categories else "physicalMeasurement",
     }
     named = {"standard_name": variable.standard_name} if variable.standard_name else {}
@@ -98,14 +96,16 @@ def station_fields(
         values = stations.pop(name) if name in stations else np.full(len(stations), np.nan)
         fields[name] = xr.Variable("station", np.asarray(values, float), attributes)
     if sites[["start", "end"]].notna().any(axis=None):
-        fields |= _table_fields(sites.add_prefix("site_"), "site", {*taken, *fields})
+        fields |= _site_fields(sites, {*taken, *fields})
     return fields | _table_fields(stations, "station", {*taken, *fields})
 
 
 def run_fields(runs: pd.DataFrame, taken: Collection[str]) -> Fields:
     if runs.empty:
         return {}
-    return _table_fields(runs.assign(started=pd.to_datetime(runs["started"])).add_prefix("run_"), "run", taken)
+    fields = _table_fields(runs.assign(started=pd.to_datetime(runs["started"])).add_prefix("run_"), "run", taken)
+    next(iter(fields.values())).attrs["units"] = "1"
+    return fields
 
 
 def global_attributes(fields: Fields, period: tuple[pd.Timestamp, pd.Timestamp], provenance: Provenance) -> Attributes:
@@ -130,7 +130,7 @@ def global_attributes(fields: Fields, period: tuple[pd.Timestamp, pd.Timestamp],
 
 
 def _companions(variable: Variable) -> dict[str, tuple[type | None, Attributes]]:
-    shared = {"coordinates": COORDINATES, "coverage_content_type": "qualityInformation"}
+    shared = {"coverage_content_type": "qualityInformation"}
     error = {"long_name": "Standard error of the estimate", **_units(variable, "difference")}
     if variable.standard_name and not variable.categories:
         error["standard_name"] = f"{variable.standard_name} standard_error"
@@ -147,7 +147,7 @@ def _companions(variable: Variable) -> dict[str, tuple[type | None, Attributes]]
         "standard_error": (None, error),
         "qc": (np.uint16, checks),
         "original": (None, {"long_name": "Rejected observation, as it was delivered", **_units(variable, "on_scale")}),
-        "run": (np.int32, {"long_name": "Run that made the estimate, as in run_id; 0 for none"}),
+        "run": (np.int32, {"long_name": "Run that made the estimate, as in run_id; 0 for none", "units": "1"}),
     }
     return {suffix: (dtype, attributes | shared) for suffix, (dtype, attributes) in companions.items()}
 
@@ -175,6 +175,13 @@ def _sites(provenance: Provenance, stations: pd.Index, period: tuple[pd.Timestam
     sites = sites.assign(**{edge: pd.to_datetime(sites.get(edge, pd.NaT)) for edge in ("start", "end")})
     outside = (sites["start"] > period[1]) | (sites["end"] <= period[0])
     return sites[sites["station"].isin(stations) & ~outside].sort_values(["station", "start"], na_position="first")
+
+
+def _site_fields(sites: pd.DataFrame, taken: Collection[str]) -> Fields:
+    fields = _table_fields(sites.add_prefix("site_"), "site", taken)
+    for name in _POSITION.keys() & set(sites):
+        fields[f"site_{name}"].attrs |= _POSITION[name] | {"long_name": f"{name} during the site period"}
+    return fields
 
 
 def _table_fields(table: pd.DataFrame, dimension: str, taken: Collection[str]) -> Fields:

@@ -47,6 +47,10 @@ def write_parts(
         fields |= cf.run_fields(provenance.named_runs(runs), {*file.variables, *fields})
         for name, field in fields.items():
             _define(file, name, field)[:] = field.to_numpy()
+        coordinates = " ".join(["time", *(name for name, field in fields.items() if field.dims == ("station",))])
+        for variable in file.variables.values():
+            if variable.dimensions == cf.GRID:
+                variable.coordinates = coordinates
         file.setncatts(cf.global_attributes(fields, period, provenance) | _own_attributes(part) | (attributes or {}))
 
 
