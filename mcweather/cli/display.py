@@ -1,0 +1,53 @@
+"""Progress and tables in the terminal. Text from data is never read as markup or as an escape sequence."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
+from rich.text import Text
+
+
+def plain(text: object, style: str = "") -> Text:
+    return Text("".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text)), style)
+
+
+def say(text: str, style: str = "") -> None:
+    Console().print(plain(text, style), soft_wrap=True)
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, numbers: bool = False) -> None:
+    """With `numbers`, all columns but the first are aligned to the right."""
+    columns = (Column(h, justify="right" if numbers and n else "left", overflow="fold") for n, h in enumerate(headings))
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(plain, row))
+    Console().print(table)
+
+
+def show_counts(counts: Mapping[str, Mapping[str, int]]) -> None:
+    """For each variable, how many values have each status."""
+    rows = [
+        [name, *(f"{count:,}" for count in row.values()), f"{1 - row['missing'] / max(sum(row.values()), 1):.1%}"]
+        for name, row in counts.items()
+    ]
+    if rows:
+        show_table(["variable", *next(iter(counts.values())), "complete"], rows, numbers=True)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float], None]]:
+    """Yields a function of a label and the share done. Outside a terminal, each new label is a line on stderr."""
+    console = Console(stderr=True)
+    columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Starting", total=1)
+
+        def advance(label: str, share: float) -> None:
+            text = plain(label)
+            if not console.is_terminal and text.plain != bar.tasks[task].description:
+                console.print(text, soft_wrap=True)
+            bar.update(task, description=text.plain, completed=share)
+
+        yield advance

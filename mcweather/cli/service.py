@@ -1,0 +1,261 @@
+"""`init`, `run`, `backfill`, `status` and `override`."""
+
+from __future__ import annotations
+
+import getpass
+import json
+import shlex
+from collections.abc import Callable
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mcweather.cli.display import progress_bar, say, show_counts, show_table
+from mcweather.cli.options import DEFAULT_CONFIG, ConfigOption, NetworkOption, parse_time
+from mcweather.config import Network, load_config
+from mcweather.errors import InputError, McweatherError
+from mcweather.pipeline.starter import SOURCES, write_starter
+from mcweather.times import Period
+
+if TYPE_CHECKING:
+    from mcweather.pipeline.health import Health
+    from mcweather.pipeline.summary import Summary
+    from mcweather.store.overrides import Action
+
+app = typer.Typer()
+override_app = typer.Typer(no_args_is_help=True, help="Overrule the checks. The next run refills what is affected.")
+app.add_typer(override_app, name="override")
+
+AsOf = Annotated[str | None, typer.Option(help="Act as if it were this time (UTC). A date means its end.")]
+Station = Annotated[str, typer.Argument(help="The station's id.")]
+Variable = Annotated[str | None, typer.Argument(help="By default, all that the station measures.")]
+Start = Annotated[str, typer.Option(help="The first time or day (UTC).")]
+Reason = Annotated[str, typer.Option(help="Why, for the record.")]
+Author = Annotated[str | None, typer.Option(help="Who, for the record. By default, your login name.")]
+_MOST_LINES = 20
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(help="Where the service will live.")] = Path(),
+    source: Annotated[str, typer.Option(help=f"One of {', '.join(SOURCES)}.")] = "files",
+    step_minutes: Annotated[int, typer.Option(help="The step of the series.")] = 10,
+) -> None:
+    """Write a config to start from."""
+    path = write_starter(folder, source, step_minutes)
+    say(f"Wrote {path}.")
+    if source == "files":
+        say(f"Put your observation files in {folder / 'incoming'}, and your station list in {folder / 'stations.csv'}.")
+    elif source == "sql":
+        say(f"Edit its query, set OBSERVATIONS_URL, and put your station list in {folder / 'stations.csv'}.")
+    say("Then: mcweather run" + ("" if folder == Path() else f" --config {shlex.quote(str(path))}"))
+
+
+@app.command()
+def run(
+    config: ConfigOption = DEFAULT_CONFIG,
+    network: NetworkOption = None,
+    as_of: AsOf = None,
+    take_over: Annotated[bool, typer.Option("--take-over", help="Go ahead although an Airflow run is open.")] = False,
+) -> None:
+    """Pull what is new, refill what it affects, and publish the archive and the report."""
+    when = parse_time(as_of, end=True)
+    _for_each(load_config(config).select(network), partial(run_with_progress, as_of=when, take_over=take_over))
+
+
+@app.command()
+def backfill(
+    config: ConfigOption = DEFAULT_CONFIG,
+    network: NetworkOption = None,
+    start: Annotated[str | None, typer.Option(help="The first time or day (UTC). By default, the record's.")] = None,
+    end: Annotated[str | None, typer.Option(help="The last time or day (UTC). By default, the record's.")] = None,
+    reread: Annotated[bool, typer.Option("--reread", help="Read stored files again, with today's settings.")] = False,
+) -> None:
+    """Pull and refill a period of any length. If it stops, the same command resumes it."""
+    from mcweather.pipeline import night
+
+    period = parse_time(start), parse_time(end, end=True)
+    _for_each(
+        load_config(config).select(network), lambda one: _shown(partial(night.backfill, one, *period, reread=reread))
+    )
+
+
+@app.command()
+def status(
+    config: ConfigOption = DEFAULT_CONFIG,
+    network: NetworkOption = None,
+    as_of: AsOf = None,
+    as_json: Annotated[bool, typer.Option("--json", help="For a monitoring system.")] = False,
+) -> None:
+    """Say whether all is well. Exits with 1 if not."""
+    from mcweather.pipeline.health import assess
+
+    states = [assess(one, parse_time(as_of, end=True)) for one in load_config(config).select(network)]
+    ok = all(state.ok for state in states)
+    if as_json:
+        print(json.dumps({"ok": ok, "networks": [state.as_dict() for state in states]}, indent=2))
+    else:
+        for state in states:
+            _show_health(state)
+    raise typer.Exit(0 if ok else 1)
+
+
+@override_app.command()
+def exclude(
+    station: Station,
+    start: Start,
+    reason: Reason,
+    variable: Variable = None,
+    end: Annotated[str | None, typer.Option(help="The last time or day. By default, until revoked.")] = None,
+    author: Author = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    network: NetworkOption = None,
+) -> None:
+    """Reject a sensor's values for a period. They are replaced by estimates, and kept beside them."""
+    _add_override(load_config(config).network(network), "exclude", station, variable, start, end, reason, author)
+
+
+@override_app.command()
+def reinstate(
+    station: Station,
+    start: Start,
+    reason: Reason,
+    variable: Variable = None,
+    end: Annotated[str | None, typer.Option(help="The last time or day. By default, that of --start.")] = None,
+    author: Author = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    network: NetworkOption = None,
+) -> None:
+    """Accept values that the checks rejected."""
+    chosen = load_config(config).network(network)
+    _add_override(chosen, "reinstate", station, variable, start, end or start, reason, author)
+
+
+@override_app.command()
+def revoke(
+    number: Annotated[int, typer.Argument(help="From `mcweather override list`.", max=2**31 - 1, min=1)],
+    reason: Reason,
+    author: Author = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    network: NetworkOption = None,
+) -> None:
+    """Withdraw an override. Its record stays."""
+    from mcweather.pipeline.access import open_store
+    from mcweather.store import overrides
+
+    with open_store(load_config(config).network(network)) as store:
+        overrides.revoke(store, number, reason=reason, author=author or getpass.getuser())
+    say(f"Revoked override {number}. The next run refills what it affected.")
+
+
+@override_app.command("list")
+def list_overrides(config: ConfigOption = DEFAULT_CONFIG, network: NetworkOption = None) -> None:
+    """Show every override, revoked ones included."""
+    from mcweather.pipeline.access import open_store
+    from mcweather.store.overrides import read_overrides
+
+    with open_store(load_config(config).network(network)) as store:
+        rulings = read_overrides(store)
+    for row in rulings:
+        start, end = row["start_time"], row["end_time"]
+        period = Period(start, end) if end else f"{start:%Y-%m-%d %H:%M} UTC onwards"
+        say(f"{row['id']}: {row['action']} {row['variable'] or 'all'} at {row['station']}, {period}", "bold")
+        say(f"   {row['author']}, {row['created_at']:%Y-%m-%d}: {row['reason']}")
+        if row["revoked_at"]:
+            say(f"   Revoked by {row['revoked_by']}, {row['revoked_at']:%Y-%m-%d}: {row['revoked_reason']}")
+    if not rulings:
+        say("There are no overrides.")
+
+
+def run_with_progress(network: Network, as_of: datetime | None = None, *, take_over: bool = False) -> Summary:
+    """Run a night, and print its summary."""
+    from mcweather.pipeline.night import run_night
+
+    return _shown(partial(run_night, network, as_of, take_over=take_over))
+
+
+def show_summary(summary: Summary) -> None:
+    say(f"Run {summary.run} of {summary.network}", "bold")
+    say(f"Stored {summary.values:,} new or changed values, from {summary.deliveries:,} deliveries.")
+    if summary.start and summary.end:
+        period = Period(summary.start, summary.end)
+        say(f"Filled {period}:" if summary.refilled else f"Nothing to refill. The series from {period}:")
+        show_counts(summary.counts)
+    _show_lines("Wrote", [str(path) for path in summary.files])
+    _show_lines("Note:", summary.notes)
+    _show_lines("Attention:", summary.alarms, "yellow")
+
+
+def _shown(work: Callable[..., Summary]) -> Summary:
+    from mcweather.pipeline.summary import RunFailed
+
+    try:
+        with progress_bar() as progress:
+            summary = work(progress=progress)
+    except RunFailed as failure:
+        show_summary(failure.summary)
+        raise
+    show_summary(summary)
+    if summary.end is None:
+        raise InputError(f'Network "{summary.network}" has no observations to fill yet.')
+    return summary
+
+
+def _for_each(networks: list[Network], work: Callable[[Network], object]) -> None:
+    """One network's failure does not keep the others from their turn."""
+    errors = []
+    for network in networks:
+        try:
+            work(network)
+        except McweatherError as error:
+            errors.append(str(error))
+    if errors:
+        raise McweatherError("\n".join(errors))
+
+
+def _show_health(state: Health) -> None:
+    say(f"{state.network}: " + ("OK" if state.ok else "ALARM"), "bold green" if state.ok else "bold red")
+    _show_lines("Alarm:", [alarm.message for alarm in state.alarms], "red")
+    if state.latest_observation:
+        say(f"Latest observation: {state.latest_observation:%Y-%m-%d %H:%M} UTC")
+    if last := state.last_run:
+        say(
+            f"Last run: {last['id']} ({last['kind']}), started {last['started_at']:%Y-%m-%d %H:%M} UTC, {last['state']}"
+        )
+    if state.silent:
+        rows = (
+            [row["station"], f"{row['last_seen']:%Y-%m-%d %H:%M}", ", ".join(row["variables"])] for row in state.silent
+        )
+        show_table(["silent station", "last seen", "variables"], rows)
+    _show_lines("Note:", state.notes)
+
+
+def _show_lines(label: str, lines: list[str], style: str = "") -> None:
+    for line in lines[:_MOST_LINES]:
+        say(f"{label} {line}", style)
+    if len(lines) > _MOST_LINES:
+        say(f"{label} ... and {len(lines) - _MOST_LINES} more.", style)
+
+
+def _add_override(
+    network: Network,
+    action: Action,
+    station: str,
+    variable: str | None,
+    start: str,
+    end: str | None,
+    reason: str,
+    author: str | None,
+) -> None:
+    from mcweather.pipeline.access import open_store
+    from mcweather.store import overrides
+
+    with open_store(network) as store:
+        period = parse_time(start), parse_time(end, end=True)
+        number = overrides.add(
+            store, action, station, variable, *period, reason=reason, author=author or getpass.getuser()
+        )
+    say(f"Recorded override {number}. The next run refills what it affects.")

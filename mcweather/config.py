@@ -1,0 +1,242 @@
+"""The service's one TOML file. Paths in it are relative to the file; secrets stay in the environment."""
+
+import os
+import re
+import tomllib
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from mcweather.errors import ConfigError
+from mcweather.evaluation.settings import Budget
+from mcweather.filling.settings import FillSettings
+from mcweather.flags import METHODS
+from mcweather.sources.settings import SourceSettings
+from mcweather.times import utc
+
+FORMAT = 1
+DEFAULT_NAME = "mcweather.toml"
+# Checked here because a name becomes part of file names and DAG ids.
+_NETWORK_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,59}")
+_PASSWORD = re.compile(r"://[^/]*:.*@|[?&](ssl)?password=")
+
+
+def _cron(text: str | None) -> str | None:
+    if text in (None, "off"):
+        return None
+    if not re.fullmatch(r"@[a-z]+|\S+( +\S+){4}", str(text)):
+        raise ValueError('write a cron line such as "30 2 * * *", or "off"')
+    return text
+
+
+Cron = Annotated[str | None, AfterValidator(_cron)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Schedule(_Table):
+    """When Airflow starts each DAG, in UTC."""
+
+    ingest: Cron = "*/30 * * * *"
+    night: Cron = "30 2 * * *"
+    retune: Cron = "0 12 * * 0"
+
+
+class HealthLimits(_Table):
+    stale_hours: float = Field(default=26, gt=0)
+    missed_hours: float = Field(default=30, gt=0)
+    silent_hours: float = Field(default=24, gt=0)
+
+
+class Attributes(_Table):
+    """What the archive's files say about their owner."""
+
+    title: str = ""
+    institution: str = ""
+    credit: str = ""
+    license: str = ""
+
+
+class DatabaseSettings(_Table):
+    database: str | None = None
+    database_env: str | None = None
+
+    @model_validator(mode="after")
+    def _holds_no_secret(self) -> Self:
+        if self.database and self.database_env:
+            raise ValueError("give database or database_env, not both")
+        if _PASSWORD.search(self.database or ""):
+            raise ValueError(
+                "database holds a password. Put the URL in an environment variable, and name that in database_env"
+            )
+        if self.database_env is not None and not self.database_env.isidentifier():
+            raise ValueError("database_env takes the name of an environment variable, not the URL itself")
+        return self
+
+    def url(self, base: Path) -> str:
+        if self.database_env and not os.environ.get(self.database_env):
+            raise ConfigError(f"The environment variable {self.database_env} is not set. Put the database's URL in it.")
+        given = os.environ[self.database_env].strip() if self.database_env else self.database or "mcweather.db"
+        if given.startswith("sqlite:///") or ("://" not in given and not self.database_env):
+            return f"sqlite:///{base / Path(given.removeprefix('sqlite:///')).expanduser()}"
+        return given
+
+
+class NetworkSettings(_Table):
+    """A table `[networks.NAME]`."""
+
+    sources: tuple[SourceSettings, ...] = Field(min_length=1)
+    stations: Path | None = None
+    step_minutes: int = Field(default=10, ge=1, le=60)
+    start: Annotated[datetime, AfterValidator(utc)] | None = None
+    method: str = "auto"
+    variables: tuple[str, ...] = ()
+    refill_days: int = Field(default=7, ge=1, le=366)
+    holdouts: bool = True
+    archive: Path
+    work: Path
+    report: Path
+    fill: FillSettings = FillSettings()
+    tuning: Budget = Budget()
+    attributes: Attributes = Attributes()
+    schedule: Schedule = Schedule()
+    health: HealthLimits = HealthLimits()
+
+    @field_validator("step_minutes")
+    @classmethod
+    def _divides_an_hour(cls, minutes: int) -> int:
+        if 60 % minutes:
+            raise ValueError("the step must divide an hour")
+        return minutes
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        for method in (self.method, *self.fill.options):
+            if method not in METHODS:
+                raise ValueError(f'there is no method "{method}". Choose from {", ".join(METHODS)}')
+        for name in self.variables:
+            if name not in self.fill.table:
+                raise ValueError(f'there is no variable "{name}". Choose from {", ".join(self.fill.table)}')
+        return self
+
+
+class Network(NetworkSettings):
+    """A network's settings with absolute paths, and all else that its steps need."""
+
+    name: str
+    base: Path
+    store: DatabaseSettings
+
+    @property
+    def step(self) -> timedelta:
+        return timedelta(minutes=self.step_minutes)
+
+    @property
+    def named_sources(self) -> dict[str, SourceSettings]:
+        """By the name under which their deliveries are recorded: their own, else the provider or the kind."""
+        counts: Counter[str] = Counter()
+        named = {}
+        for source in self.sources:
+            name = getattr(source, "name", None) or getattr(source, "provider", source.kind)
+            counts[name] += 1
+            named[name if counts[name] == 1 else f"{name}-{counts[name]}"] = source
+        return named
+
+    def database_url(self) -> str:
+        """May hold a password: never show or store it."""
+        return self.store.url(self.base)
+
+
+class _File(DatabaseSettings):
+    version: int = FORMAT
+    networks: dict[str, NetworkSettings] = Field(min_length=1)
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    networks: dict[str, Network]
+
+    def select(self, name: str | None = None) -> list[Network]:
+        """The named network, or all."""
+        if name is not None and name not in self.networks:
+            raise ConfigError(f'{self.path} has no network "{name}". It has {", ".join(self.networks)}.')
+        return [network for network in self.networks.values() if name in (None, network.name)]
+
+    def network(self, name: str | None = None) -> Network:
+        """The named network, or the only one."""
+        chosen = self.select(name)
+        if len(chosen) > 1:
+            raise ConfigError(f"{self.path} has several networks. Choose with --network: {', '.join(self.networks)}.")
+        return chosen[0]
+
+
+def load_config(path: str | Path) -> Config:
+    path = Path(path).expanduser().absolute()
+    content = _read(path)
+    if isinstance(content.get("version"), int) and content["version"] > FORMAT:
+        raise ConfigError(f"{path} has version {content['version']}, from a newer mcweather. Upgrade this one.")
+    try:
+        file = _File.model_validate(_with_default_paths(path, content))
+    except ValidationError as error:
+        raise ConfigError("\n".join(f"{path}: {_explain(fault)}" for fault in _faults(error))) from None
+    store = DatabaseSettings(database=file.database, database_env=file.database_env)
+    networks = {name: _located(name, settings, path.parent, store) for name, settings in file.networks.items()}
+    for key in ("archive", "work", "report"):
+        if len({str(getattr(network, key)).casefold() for network in networks.values()}) < len(networks):
+            raise ConfigError(f"{path}: two networks have the same {key} path. Give each its own.")
+    return Config(path, networks)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except FileNotFoundError:
+        raise ConfigError(f"{path} does not exist. Name the config with --config, or run `mcweather init`.") from None
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}. --config takes the TOML file.") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise ConfigError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+
+
+def _with_default_paths(path: Path, content: dict[str, Any]) -> dict[str, Any]:
+    networks = content.get("networks")
+    for number, (name, table) in enumerate(networks.items() if isinstance(networks, dict) else ()):
+        if not _NETWORK_NAME.fullmatch(name):
+            raise ConfigError(f'{path}: "{name}" cannot name a network. Use up to 60 letters, digits, - and _.')
+        if isinstance(table, dict):
+            table.setdefault("archive", f"archive/{name}")
+            table.setdefault("work", f"work/{name}")
+            table.setdefault("report", f"report-{name}.html" if number else "report.html")
+    return content
+
+
+def _located(name: str, settings: NetworkSettings, base: Path, store: DatabaseSettings) -> Network:
+    fields = {key: base / value.expanduser() if isinstance(value, Path) else value for key, value in settings}
+    return Network.model_construct(name=name, base=base, store=store, **fields)
+
+
+def _faults(error: ValidationError) -> list[Any]:
+    """Without the complaints that a list is too short which only follow from a fault in its items."""
+    faults = error.errors(include_input=False)
+    return [fault for fault in faults if fault["type"] != "too_short"] or faults
+
+
+def _explain(fault: Any) -> str:
+    """The value itself is left out: it might be a secret."""
+    place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in fault["loc"])
+    if fault["type"] == "extra_forbidden":
+        schema = _File.model_json_schema()
+        keys = {key for table in (schema, *schema["$defs"].values()) for key in table.get("properties", ())}
+        key = fault["loc"][-1]
+        near = [f' Did you mean "{match}"?' for match in get_close_matches(key, keys, n=1)]
+        return f"{place} is not a setting." + (" It belongs in another table." if key in keys else "".join(near))
+    cause = "it is required" if fault["type"] == "missing" else fault["msg"].removeprefix("Value error, ").rstrip(".")
+    return f"{place}: {cause}." if place else f"{cause}."

@@ -1,0 +1,181 @@
+"""Is the network well? Alarms need a person; silent stations and notes are only listed."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+import pandas as pd
+
+from mcweather.config import Network
+from mcweather.errors import BusyError, McweatherError
+from mcweather.evaluation.drift import RECORD_NIGHTS, find_drift
+from mcweather.flags import Reason
+from mcweather.pipeline.access import open_store
+from mcweather.sources.ids import unknown_stations
+from mcweather.store import deliveries, gaps, runs
+from mcweather.store.network import NetworkStore
+from mcweather.store.scores import latest_night, read_scores
+from mcweather.store.sensors import ALL_TIME, first_and_last
+from mcweather.store.stations import station_table
+from mcweather.times import Period, as_json, utc
+
+_NAMED = 10
+
+
+@dataclass(frozen=True)
+class Alarm:
+    kind: Literal["stale_feed", "failed_delivery", "failed_run", "missed_run", "drift"]
+    message: str
+
+
+@dataclass(frozen=True)
+class Health:
+    network: str
+    as_of: datetime
+    latest_observation: datetime | None
+    last_run: dict[str, Any] | None
+    alarms: list[Alarm]
+    silent: list[dict[str, Any]]  # station, variables, last_seen
+    notes: list[str]
+
+    @property
+    def ok(self) -> bool:
+        return not self.alarms
+
+    def as_dict(self) -> dict[str, Any]:
+        return as_json({"ok": self.ok} | asdict(self))
+
+
+class Unwell(McweatherError):
+    """The network has an alarm."""
+
+
+def assess(network: Network, as_of: datetime | None = None) -> Health:
+    with open_store(network) as store:
+        return examine(network, store, utc(as_of))
+
+
+def require(network: Network, as_of: datetime | None = None) -> Health:
+    """Like `assess`, but raises if there is an alarm."""
+    state = assess(network, as_of)
+    if not state.ok:
+        raise Unwell("\n".join([f'Network "{network.name}" needs attention:', *(a.message for a in state.alarms)]))
+    return state
+
+
+def examine(network: Network, store: NetworkStore, as_of: datetime) -> Health:
+    with store.reading() as tx:
+        sensors = first_and_last(tx, "observations", Period(ALL_TIME.start, as_of))
+        sites = station_table(tx)
+    latest = utc(sensors["last_time"].max()) if len(sensors) else None
+    recent = runs.read_runs(store, 2)
+    alarms = [
+        *_stale(network, store, latest, as_of),
+        *_failed_deliveries(store),
+        *_failed_run(store, recent),
+        *_missed_run(network, store, as_of),
+        *_drift(network, store, as_of),
+    ]
+    shown = ("id", "kind", "state", "started_at", "finished_at", "start_time", "end_time", "version", "error")
+    last_run = {key: recent[0][key] for key in shown} if recent else None
+    if latest is None:
+        return Health(network.name, as_of, None, last_run, alarms, [], [])
+    open_sites = sites[~(sites["start"] > latest) & ~(sites["end"] <= latest)]
+    closed = set(sites["station"]) - set(open_sites["station"])
+    silent = _silent(sensors[~sensors["station"].isin(closed)], latest - timedelta(hours=network.health.silent_hours))
+    notes = [*_station_notes(sensors, sites, open_sites), *_unfilled(network, store, latest)]
+    return Health(network.name, as_of, latest, last_run, alarms, silent, notes)
+
+
+def _stale(network: Network, store: NetworkStore, latest: datetime | None, as_of: datetime) -> Iterator[Alarm]:
+    limit = as_of - timedelta(hours=network.health.stale_hours)
+    if latest is None:
+        yield Alarm("stale_feed", "No observation has been stored. Check that the sources hold data.")
+    elif latest < limit:
+        yield Alarm("stale_feed", f"The latest observation is of {_ago(latest, as_of)}. Check the feed.")
+    else:
+        # A folder may hold nothing but history, so only the other kinds must each keep delivering.
+        for name in (name for name, source in network.named_sources.items() if source.kind != "files"):
+            own = deliveries.watermark(store, name)
+            if own and own < limit:
+                yield Alarm("stale_feed", f'The latest observation from "{name}" is of {_ago(own, as_of)}. Check it.')
+
+
+def _failed_deliveries(store: NetworkStore) -> Iterator[Alarm]:
+    for failure in deliveries.read_failures(store):
+        name, message = failure["name"] or failure["source"], failure["message"]
+        yield Alarm(
+            "failed_delivery", f"Not stored: {message}" if name in message else f"Not stored: {name}: {message}"
+        )
+
+
+def _failed_run(store: NetworkStore, recent: list[dict[str, Any]]) -> Iterator[Alarm]:
+    if recent and recent[0]["state"] == "running":
+        if not _is_alive(store, recent[0]):
+            yield Alarm("failed_run", f"Run {recent[0]['id']} died. The next run completes its work.")
+            return
+        recent = recent[1:]
+    if recent and recent[0]["state"] != "succeeded":
+        yield Alarm("failed_run", f"Run {recent[0]['id']} failed. {recent[0]['error']}")
+
+
+def _is_alive(store: NetworkStore, run: dict[str, Any]) -> bool:
+    if run["owner"]:
+        with store.reading() as tx:
+            return utc() - tx.value("SELECT alive_at FROM networks WHERE id = :network") < runs.LEASE
+    try:
+        with store.lock("run"), store.reading() as tx:
+            return runs.read_run(tx, run["id"])["state"] != "running"  # it may have finished just now
+    except BusyError:
+        return True
+
+
+def _missed_run(network: Network, store: NetworkStore, as_of: datetime) -> Iterator[Alarm]:
+    last = runs.last_due(store)
+    if last is None:
+        yield Alarm("missed_run", "No night has been run. Start one with `mcweather run`, or from Airflow.")
+    elif as_of - last > timedelta(hours=network.health.missed_hours):
+        yield Alarm("missed_run", f"The last night's run was that of {_ago(last, as_of)}. Check the scheduler.")
+
+
+def _drift(network: Network, store: NetworkStore, as_of: datetime) -> Iterator[Alarm]:
+    if network.holdouts and (night := latest_night(store, as_of)):
+        history = read_scores(store, night - timedelta(RECORD_NIGHTS), until=night, pooled=["gap"])
+        for drift in find_drift(history, method=network.method, table=store.variables):
+            yield Alarm("drift", drift.message)
+
+
+def _silent(sensors: pd.DataFrame, limit: datetime) -> list[dict[str, Any]]:
+    return [
+        {"station": station, "variables": sorted(own["variable"]), "last_seen": utc(own["last_time"].max())}
+        for station, own in sensors[sensors["last_time"] < limit].groupby("station")
+    ]
+
+
+def _station_notes(sensors: pd.DataFrame, sites: pd.DataFrame, open_sites: pd.DataFrame) -> Iterator[str]:
+    reporting = set(sensors["station"])
+    unheard = sorted(set(open_sites["station"]) - reporting)
+    if note := unknown_stations(sorted(reporting), list(sites["station"].unique())):
+        yield note
+    if unheard:
+        yield f"In the station list, but never heard from: {_some(unheard)}."
+    for variable, own in sensors.groupby("variable"):
+        if lacking := sorted(reporting - set(own["station"])):
+            yield f"{variable} is not measured, and so not filled, at {_some(lacking)}."
+
+
+def _unfilled(network: Network, store: NetworkStore, latest: datetime) -> Iterator[str]:
+    with store.reading() as tx:
+        counts = gaps.count_steps(tx, Reason.NEEDS_AUTOENCODER, latest - timedelta(network.refill_days))
+    for variable, steps in counts.items():
+        yield f"{steps:,} values of {variable} need the autoencoder. Install the extra that is named autoencoder."
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
+
+
+def _ago(time: datetime, now: datetime) -> str:
+    hours = (now - time) / timedelta(hours=1)
+    return f"{time:%Y-%m-%d %H:%M} UTC, " + (f"{hours:.0f} hours ago" if hours < 72 else f"{hours / 24:,.0f} days ago")

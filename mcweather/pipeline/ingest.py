@@ -1,0 +1,175 @@
+"""Pull what is new from a network's sources into the store. One bad delivery never stops the others."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import partial
+from itertools import chain, islice
+
+import pandas as pd
+
+from mcweather.config import Network
+from mcweather.errors import McweatherError, SourceError, StoreError
+from mcweather.pipeline.access import Progress, describe, open_store, quiet
+from mcweather.pipeline.contract import check_step, conform
+from mcweather.sources.base import Delivery, Request, Source
+from mcweather.sources.registry import open_source
+from mcweather.sources.settings import Declarations
+from mcweather.sources.stations import read_stations
+from mcweather.store import deliveries, observations, stations
+from mcweather.store.edges import read_edges
+from mcweather.store.network import NetworkStore
+from mcweather.times import utc
+
+log = logging.getLogger(__name__)
+# How long to wait for an ingestion that is already under way.
+PATIENCE_SECONDS = 3600
+_STATION_FILE = "station file"
+_STATION_LIST = "station list"
+
+
+@dataclass
+class Ingested:
+    stored: int = 0  # deliveries
+    values: int = 0  # that were new or different
+    failures: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def ingest(
+    network: Network,
+    as_of: datetime | None = None,
+    *,
+    since: datetime | None = None,
+    reread: bool = False,
+    progress: Progress = quiet,
+) -> Ingested:
+    """Sources that can be asked for a period are read up to `as_of`, from `since` or else a week before their latest.
+
+    With `reread`, files that were stored before are read again.
+    """
+    outcome = Ingested()
+    with open_store(network) as store, store.lock("ingestion", wait_seconds=PATIENCE_SECONDS):
+        pull = _Pull(network, store, outcome, progress)
+        sources = {name: open_source(settings, network.base) for name, settings in network.named_sources.items()}
+        pull.stations(sources, utc(as_of))
+        for name, source in sources.items():
+            pull.source(name, source, since, utc(as_of), reread)
+        pull.forget_mended()
+    return outcome
+
+
+class _Pull:
+    def __init__(self, network: Network, store: NetworkStore, outcome: Ingested, progress: Progress) -> None:
+        self.network, self.store, self.outcome, self.progress = network, store, outcome, progress
+        self.failed_before = deliveries.read_failures(store)
+        self.failed_now: set[tuple[str, str]] = set()
+        self.is_empty = observations.extent(store) is None
+
+    def stations(self, sources: dict[str, Source], now: datetime) -> None:
+        """The config's file overrules the sources. Where a list cannot be read, the stored one stays."""
+        readers = {name: source.stations for name, source in sources.items()}
+        if path := self.network.stations:
+            declared = next((source for source in self.network.sources if isinstance(source, Declarations)), None)
+            readers[_STATION_FILE] = partial(read_stations, path, declared)
+        table = None
+        for name, read in readers.items():
+            try:
+                listed = read()
+            except Exception as error:
+                self._fail(name, _STATION_LIST, now, error)
+                if name == _STATION_FILE:
+                    return
+                continue
+            if listed is not None:
+                table = (
+                    listed if table is None else pd.concat([table[~table["station"].isin(listed["station"])], listed])
+                )
+        if table is not None:
+            stations.store_stations(self.store, table.reset_index(drop=True))
+
+    def source(self, name: str, source: Source, since: datetime | None, until: datetime, reread: bool) -> None:
+        stored = [] if reread else deliveries.fingerprints(self.store, name)
+        known = {fingerprint for _, fingerprint in stored}
+        behind = {row["name"]: row["since_time"] for row in self.failed_before if row["source"] == name}
+        since = utc(since) if since else self._usual_start(name, until)
+        since = min(since, behind.pop("", since))
+        behind = {delivery: time for delivery, time in behind.items() if time < since}
+        request = Request(
+            since,
+            until,
+            self.store.step,
+            self.store.variables,
+            seen=dict(stored),
+            behind=behind,
+            stamps={} if reread else deliveries.stamps(self.store, name),
+            edges=partial(read_edges, self.store, name),
+            stations=set(stations.read_stations(self.store)["station"]),
+        )
+        try:
+            for delivery in source.deliveries(request):
+                if delivery.fingerprint in known:
+                    deliveries.skip_delivery(self.store, name, delivery)
+                elif self._deliver(name, delivery, request) and delivery.fingerprint:
+                    known.add(delivery.fingerprint)
+        except StoreError:
+            raise
+        except Exception as error:
+            self._fail(name, "", since, error)
+
+    def forget_mended(self) -> None:
+        """Also forgets a bad file that was taken away, but nothing of a source that could not be listed."""
+        unlisted = {source for source, name in self.failed_now if not name}
+        deliveries.clear_failures(
+            self.store,
+            [
+                row
+                for row in self.failed_before
+                if (row["source"], row["name"]) not in self.failed_now and row["source"] not in unlisted
+            ],
+        )
+
+    def _usual_start(self, source: str, until: datetime) -> datetime:
+        week = timedelta(self.network.refill_days)
+        if latest := deliveries.watermark(self.store, source):
+            return min(latest, until) - week
+        return self.network.start or until - week - timedelta(self.network.fill.history_days)
+
+    def _deliver(self, source: str, delivery: Delivery, request: Request) -> bool:
+        self.progress(f"Reading {delivery.name}", 0)
+        try:
+            tables = self._tables(delivery)
+            # A download happens here, before the database is held.
+            first = list(islice(tables, 1))
+            if first and self.is_empty:
+                check_step(first[0], delivery.name, self.store.step)
+            values = deliveries.store_delivery(self.store, source, delivery, chain(first, tables), request.until)
+        except StoreError:
+            raise
+        except McweatherError as error:
+            self._fail(source, delivery.name, request.behind.get(delivery.name, request.since), error)
+            return False
+        self.is_empty = self.is_empty and not values
+        self.outcome.stored += 1
+        self.outcome.values += values
+        self.outcome.notes += [note if delivery.name in note else f"{delivery.name}: {note}" for note in delivery.notes]
+        return True
+
+    def _tables(self, delivery: Delivery) -> Iterator[pd.DataFrame]:
+        try:
+            for table in delivery.read():
+                if len(table):
+                    yield conform(table, delivery.name, self.store.step, self.store.variables)
+        except McweatherError:
+            raise
+        except Exception as error:
+            # Also keeps an error of the source's database from being taken for one of the store.
+            raise SourceError(f"{delivery.name} could not be read: {describe(error)}") from None
+
+    def _fail(self, source: str, name: str, since: datetime, error: Exception) -> None:
+        message = describe(error)
+        log.info("%s: %s", name or source, message)
+        self.failed_now.add((source, name))
+        self.outcome.failures[name or source] = message
+        deliveries.record_failure(self.store, source, name, since, message)

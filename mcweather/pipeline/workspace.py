@@ -1,0 +1,120 @@
+"""A run's files in the network's work folder, through which its steps hand each other arrays.
+
+Arrays are mapped rather than read, so a step pays only for the stations and variables that it touches.
+"""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from mcweather.errors import StoreError
+from mcweather.store.atomic import replacing
+from mcweather.times import Period
+
+_DESCRIPTION = "dataset.json"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """The files of one period of one run."""
+
+    folder: Path
+
+    @classmethod
+    def of(cls, work: Path, run: int, period: Period) -> "Workspace":
+        return cls(work / f"run-{run}" / f"{period.start:%Y%m%dT%H%M}-{period.end:%Y%m%dT%H%M}")
+
+    def save_checked(self, checked: xr.Dataset, stations: pd.DataFrame) -> None:
+        with self._writing():
+            with replacing(self.folder / "stations.parquet") as staged:
+                stations[["station", "lat", "lon", "altitude", "start", "end"]].to_parquet(staged)
+            _save(checked, self.folder / "checked")
+
+    def checked(self) -> tuple[xr.Dataset, pd.DataFrame | None]:
+        """The checked observations, and the station table if there is one."""
+        with self._reading():
+            stations = pd.read_parquet(self.folder / "stations.parquet")
+            return _load(self.folder / "checked"), stations if len(stations) else None
+
+    def save_groups(self, groups: Sequence[Sequence[str]]) -> None:
+        with self._writing(), replacing(self.folder / "groups.json") as staged:
+            staged.write_text(json.dumps(groups), "utf-8")
+
+    def groups(self) -> list[list[str]]:
+        with self._reading():
+            return json.loads((self.folder / "groups.json").read_bytes())
+
+    def save_filled(self, variable: str, group: int, result: xr.Dataset) -> None:
+        with self._writing():
+            _save(result, self._unit(variable, group))
+
+    def filled(self, variable: str) -> xr.Dataset | None:
+        """The variable at all stations, or None while a group is lacking."""
+        if not (self.folder / "groups.json").exists():
+            return None
+        units = [self._unit(variable, group) for group in range(len(self.groups()))]
+        if not all((unit / _DESCRIPTION).exists() for unit in units):
+            return None
+        with self._reading():
+            return xr.concat([_load(unit) for unit in units], "station", join="exact")
+
+    def remove(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _unit(self, variable: str, group: int) -> Path:
+        return self.folder / f"filled-{variable}-{group}"
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            yield
+        except OSError as error:
+            raise StoreError(f"The work folder cannot be written: {error}. Check its rights and space.") from None
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StoreError(
+                f"An earlier step's file cannot be read: {error}. Every worker must share the work folder."
+            ) from None
+
+
+def clear(work: Path, up_to: int | None = None) -> None:
+    """Remove the files of all runs, or of those up to a number."""
+    for folder in work.glob("run-*"):
+        if re.fullmatch(r"run-\d+", folder.name) and (up_to is None or int(folder.name[4:]) <= up_to):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _save(dataset: xr.Dataset, folder: Path) -> None:
+    """The description is written last and names the arrays, so a reader never sees half a dataset, or a mix of two."""
+    folder.mkdir(exist_ok=True)
+    arrays = {}
+    for name, variable in dataset.variables.items():
+        values, file = variable.to_numpy(), f"{uuid4().hex}.npy"
+        np.save(folder / file, values.astype(str) if values.dtype.kind == "O" else values)
+        arrays[name] = {"file": file, "dims": variable.dims}
+    description = {"arrays": arrays, "coords": list(dataset.coords), "attrs": dataset.attrs}
+    with replacing(folder / _DESCRIPTION) as staged:
+        staged.write_text(json.dumps(description, default=float), "utf-8")
+
+
+def _load(folder: Path) -> xr.Dataset:
+    description = json.loads((folder / _DESCRIPTION).read_bytes())
+    arrays = {
+        name: (array["dims"], np.asarray(np.load(folder / array["file"], mmap_mode="c")))
+        for name, array in description["arrays"].items()
+    }
+    return xr.Dataset(arrays, attrs=description["attrs"]).set_coords(description["coords"])

@@ -1,0 +1,180 @@
+"""Transactions and locks on SQLite and PostgreSQL, with errors that never show a password."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from zlib import crc32
+
+import filelock
+import psycopg2
+import sqlalchemy as sa
+
+from mcweather.errors import BusyError, ConfigError, StoreError
+from mcweather.times import utc
+
+# How long a writer waits for another on SQLite, which allows one at a time.
+SQLITE_PATIENCE_SECONDS = 1800
+
+
+class Transaction:
+    """SQL with named parameters. Columns called `time`, `night`, `*_time` or `*_at` come back as datetimes."""
+
+    def __init__(self, connection: sa.Connection, **defaults: Any) -> None:
+        self.connection = connection
+        self.defaults = defaults
+        self.postgres = connection.dialect.name == "postgresql"
+
+    def execute(self, sql: str, /, **parameters: Any) -> sa.CursorResult:
+        given = {name: self._bound(value) for name, value in (self.defaults | parameters).items()}
+        return self.connection.execute(sa.text(sql), given)
+
+    def rows(self, sql: str, /, **parameters: Any) -> list[dict[str, Any]]:
+        result = self.execute(sql, **parameters)
+        names = list(result.keys())
+        rows = [dict(zip(names, row, strict=True)) for row in result]
+        for name in names:
+            if name in ("time", "night") or name.endswith(("_time", "_at")):
+                for row in rows:
+                    row[name] = _time(row[name])
+        return rows
+
+    def value(self, sql: str, /, **parameters: Any) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.rows(sql, **parameters)
+        return next(iter(rows[0].values())) if rows else None
+
+    def insert(self, table: str, /, **row: Any) -> int:
+        """Add a row to a table that has an `id`, and return it."""
+        return self.value(_insert(table, row) + " RETURNING id", **row)
+
+    def add(self, table: str, /, **row: Any) -> None:
+        self.execute(_insert(table, row), **row)
+
+    def _bound(self, value: Any) -> Any:
+        return utc(value).isoformat(" ") if isinstance(value, datetime) else value
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.url = _parse(url)
+        self.postgres = self.url.get_backend_name() == "postgresql"
+        self.engine = _postgres_engine(self.url) if self.postgres else _sqlite_engine(self.url)
+
+    def __str__(self) -> str:
+        if self.postgres:
+            return f'PostgreSQL database "{self.url.database}" on {self.url.host or "this machine"}'
+        return f"SQLite database {self.url.database}"
+
+    @contextmanager
+    def transaction(self, *, write: bool, **defaults: Any) -> Iterator[Transaction]:
+        """All or nothing. One that only reads sees a single state throughout."""
+        with self._plain_errors(), self.engine.connect() as connection, connection.begin():
+            if not self.postgres:
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+            elif not write:
+                connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield Transaction(connection, **defaults)
+
+    def share_with_readers(self) -> None:
+        """Let SQLite be read while it is written. The file remembers this."""
+        if not self.postgres:
+            with self._plain_errors(), self.engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+
+    def lock(self, name: str, *, wait_seconds: float, busy: str) -> AbstractContextManager[None]:
+        """Exclude every other user of the database from `name`. A process that dies lets go at once."""
+        return (self._advisory_lock if self.postgres else self._file_lock)(name, wait_seconds, busy)
+
+    @contextmanager
+    def _file_lock(self, name: str, wait_seconds: float, busy: str) -> Iterator[None]:
+        lock = filelock.FileLock(Path(f"{Path(str(self.url.database)).resolve()}-locks", name))
+        try:
+            lock.acquire(timeout=wait_seconds)
+        except filelock.Timeout:
+            raise BusyError(busy) from None
+        except OSError as error:
+            raise StoreError(f"Cannot lock {lock.lock_file}: {error.strerror}. Check its permissions.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def _advisory_lock(self, name: str, wait_seconds: float, busy: str) -> Iterator[None]:
+        with self._plain_errors():
+            connection = self.engine.connect()
+        try:
+            with self._plain_errors(), connection.begin():
+                connection.exec_driver_sql(f"SET LOCAL lock_timeout = {max(1, round(1000 * wait_seconds))}")
+                try:
+                    connection.exec_driver_sql(f"SELECT pg_advisory_lock({crc32(f'mcweather {name}'.encode())})")
+                except sa.exc.OperationalError as error:
+                    if isinstance(error.orig, psycopg2.errors.LockNotAvailable):
+                        raise BusyError(busy) from None
+                    raise
+            yield
+        finally:
+            with suppress(sa.exc.SQLAlchemyError):  # if the server has gone, so has the lock
+                connection.exec_driver_sql("SELECT pg_advisory_unlock_all()")
+            connection.invalidate()
+            connection.close()
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sa.exc.DBAPIError, psycopg2.Error, sqlite3.Error) as error:
+            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0].rstrip(".")
+            raise StoreError(f"{self}: {cause}. Nothing was half-stored; run again once that is mended.") from None
+
+
+def _parse(text: str) -> sa.URL:
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        url = None
+    if url and url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return url
+    # With a second "@", part of the password would be taken for the host, and shown in errors.
+    if url and url.get_backend_name() in ("postgresql", "postgres") and text.count("@") <= 1:
+        return url.set(drivername="postgresql+psycopg2")
+    raise ConfigError(
+        "The database URL cannot be used. Write postgresql://USER:PASSWORD@HOST:PORT/NAME, with %40 for an @ in the "
+        "user or the password, or sqlite:///PATH."
+    )
+
+
+def _postgres_engine(url: sa.URL) -> sa.Engine:
+    patience = {} if "connect_timeout" in url.query else {"connect_timeout": 30}
+    engine = sa.create_engine(url, pool_pre_ping=True, connect_args={"client_encoding": "utf8", **patience})
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: Any) -> None:
+        connection.cursor().execute("SET TIME ZONE 'UTC'; SET jit = off")
+        connection.commit()
+
+    return engine
+
+
+def _sqlite_engine(url: sa.URL) -> sa.Engine:
+    # The driver's own BEGIN comes too late for a consistent read, and never before a change of schema.
+    engine = sa.create_engine(url, connect_args={"timeout": SQLITE_PATIENCE_SECONDS, "isolation_level": None})
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: Any) -> None:
+        connection.executescript("PRAGMA foreign_keys = ON; PRAGMA cache_size = -65536")
+
+    return engine
+
+
+def _insert(table: str, row: dict[str, Any]) -> str:
+    return f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join(f':{name}' for name in row)})"
+
+
+def _time(value: str | datetime | None) -> datetime | None:
+    if value is None:
+        return None
+    return datetime.fromisoformat(value) if isinstance(value, str) else utc(value)

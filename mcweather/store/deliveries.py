@@ -1,0 +1,223 @@
+"""Store deliveries of observations, each whole or not at all, and remember those that failed."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mcweather.sources.base import Delivery
+from mcweather.store import work
+from mcweather.store.bulk import add_partitions, stage, write_rows
+from mcweather.store.database import Transaction
+from mcweather.store.edges import store_edges
+from mcweather.store.network import NetworkStore, record_variable
+from mcweather.store.sensors import read_sensors
+from mcweather.times import Period, utc
+
+_DAY = timedelta(days=1)
+_COLUMNS = "time, value, sensor_id, delivery_id, qc, level, flag"
+# Joins a stored row `o` to an incoming one. The bounds let PostgreSQL skip the other months.
+_SLOT = "o.sensor_id = incoming.sensor_id AND o.time = incoming.time AND o.time BETWEEN :start AND :end"
+
+
+def _same(row: str) -> str:
+    """Whether `row` says what the incoming one does."""
+    return (
+        f"({row}.value = incoming.value OR {row}.value IS NULL AND incoming.value IS NULL) "
+        f"AND {row}.qc = incoming.qc AND coalesce({row}.flag, '') = coalesce(incoming.flag, '')"
+    )
+
+
+_MERGE = (
+    # A value that the provider has since checked further is no revision.
+    f"UPDATE observations AS o SET level = incoming.level FROM incoming WHERE {_SLOT} AND {_same('o')} "
+    "AND incoming.level > coalesce(o.level, incoming.level - 1)",
+    f"DELETE FROM incoming WHERE EXISTS (SELECT 1 FROM observations o WHERE {_SLOT} "
+    f"AND ({_same('o')} OR incoming.level < o.level))",
+    # A file that grows, or a feed that is read again, must not undo a correction that came from elsewhere.
+    "DELETE FROM incoming WHERE EXISTS ("
+    "SELECT 1 FROM observations o JOIN deliveries correction ON correction.id = o.delivery_id "
+    "JOIN revisions r ON r.sensor_id = o.sensor_id AND r.time = o.time JOIN deliveries d ON d.id = r.delivery_id "
+    f"WHERE {_SLOT} AND correction.name <> :name AND d.name = :name AND {_same('r')})",
+    f"INSERT INTO revisions ({_COLUMNS}, superseded_by) "
+    "SELECT o.time, o.value, o.sensor_id, o.delivery_id, o.qc, o.level, o.flag, incoming.delivery_id "
+    f"FROM incoming CROSS JOIN observations o WHERE {_SLOT}",
+    "DELETE FROM observations WHERE time BETWEEN :start AND :end "
+    "AND (sensor_id, time) IN (SELECT sensor_id, time FROM incoming)",
+    f"INSERT INTO observations ({_COLUMNS}) SELECT {_COLUMNS} FROM incoming",
+)
+
+
+def store_delivery(
+    store: NetworkStore, source: str, delivery: Delivery, tables: Iterable[pd.DataFrame], until: datetime
+) -> int:
+    """Store the tables of `pipeline.contract.conform`, and return how many values were new or different."""
+    with store.writing() as tx:
+        number = tx.insert(
+            "deliveries",
+            network_id=store.id,
+            source=source,
+            name=delivery.name,
+            fingerprint=delivery.fingerprint,
+            received_at=utc(),
+        )
+        stored, changed, latest = 0, [], []
+        for table in tables:
+            if table.empty:
+                continue
+            rows = _as_rows(tx, store, table).assign(delivery_id=np.int32(number))
+            counts = _merge(tx, rows, delivery.name)
+            stored += int(counts.sum())
+            changed += _stretches(counts.index)
+            latest += [time for time in [rows["time"][rows["time"] <= until].max()] if pd.notna(time)]
+        work.mark_changed(tx, work.merged(changed, _DAY))
+        store_edges(tx, source, delivery.edges)
+        _store_stamp(tx, source, delivery)
+        _clear_failure(tx, source, delivery.name)
+        if stored or delivery.fingerprint:
+            tx.execute(
+                "UPDATE deliveries SET stored = :stored, last_time = :last, notes = :notes WHERE id = :id",
+                stored=stored,
+                last=max(latest, default=None),
+                notes="\n".join(delivery.notes) or None,
+                id=number,
+            )
+        else:
+            tx.execute("DELETE FROM deliveries WHERE id = :id", id=number)
+    return stored
+
+
+def fingerprints(store: NetworkStore, source: str) -> list[tuple[str, str]]:
+    """The name and fingerprint of what the source has delivered, oldest first."""
+    with store.reading() as tx:
+        rows = tx.rows(
+            "SELECT name, fingerprint FROM deliveries "
+            "WHERE network_id = :network AND source = :source AND fingerprint IS NOT NULL ORDER BY id",
+            source=source,
+        )
+    return [(row["name"], row["fingerprint"]) for row in rows]
+
+
+def stamps(store: NetworkStore, source: str) -> dict[str, str]:
+    with store.reading() as tx:
+        rows = tx.rows("SELECT name, stamp FROM stamps WHERE network_id = :network AND source = :source", source=source)
+    return {row["name"]: row["stamp"] for row in rows}
+
+
+def skip_delivery(store: NetworkStore, source: str, delivery: Delivery) -> None:
+    """Note that this copy of stored content has been seen."""
+    with store.writing() as tx:
+        _store_stamp(tx, source, delivery)
+
+
+def watermark(store: NetworkStore, source: str) -> datetime | None:
+    """The latest observation that the source has delivered."""
+    with store.reading() as tx:
+        return tx.value(
+            "SELECT max(last_time) AS last_time FROM deliveries WHERE network_id = :network AND source = :source",
+            source=source,
+        )
+
+
+def read_failures(store: NetworkStore) -> list[dict[str, Any]]:
+    with store.reading() as tx:
+        return tx.rows("SELECT * FROM failures WHERE network_id = :network ORDER BY source, name")
+
+
+def record_failure(store: NetworkStore, source: str, name: str, since: datetime, message: str) -> None:
+    """The next attempt reads from the earliest `since` that has failed."""
+    with store.writing() as tx:
+        tx.execute(
+            "INSERT INTO failures VALUES (:network, :source, :name, :since, :now, :message) "
+            "ON CONFLICT (network_id, source, name) DO UPDATE SET message = excluded.message, since_time = "
+            "CASE WHEN excluded.since_time < failures.since_time THEN excluded.since_time ELSE failures.since_time END",
+            source=source,
+            name=name,
+            since=since,
+            now=utc(),
+            message=message,
+        )
+
+
+def clear_failures(store: NetworkStore, failures: Iterable[Mapping[str, Any]]) -> None:
+    with store.writing() as tx:
+        for failure in failures:
+            _clear_failure(tx, failure["source"], failure["name"])
+
+
+def _store_stamp(tx: Transaction, source: str, delivery: Delivery) -> None:
+    if delivery.stamp:
+        tx.execute(
+            "INSERT INTO stamps VALUES (:network, :source, :name, :stamp) "
+            "ON CONFLICT (network_id, source, name) DO UPDATE SET stamp = excluded.stamp",
+            source=source,
+            name=delivery.name,
+            stamp=delivery.stamp,
+        )
+
+
+def _clear_failure(tx: Transaction, source: str, name: str) -> None:
+    tx.execute(
+        "DELETE FROM failures WHERE network_id = :network AND source = :source AND name = :name",
+        source=source,
+        name=name,
+    )
+
+
+def _as_rows(tx: Transaction, store: NetworkStore, table: pd.DataFrame) -> pd.DataFrame:
+    """One row per slot, in the order of the primary key: the most checked, and among those the last."""
+    ids = _sensor_ids(tx, store, table)
+    time = table["time"].to_numpy()
+    order = np.lexsort((table["level"].to_numpy(np.int16, na_value=0), time, ids))
+    ids, time = ids[order], time[order]
+    last = np.r_[(ids[1:] != ids[:-1]) | (time[1:] != time[:-1]), True]
+    return table[["time", "value", "qc", "level", "flag"]].iloc[order[last]].assign(sensor_id=ids[last])
+
+
+def _sensor_ids(tx: Transaction, store: NetworkStore, table: pd.DataFrame) -> np.ndarray:
+    station_codes, stations = pd.factorize(table["station"])
+    variable_codes, variables = pd.factorize(table["variable"])
+    codes, pairs = pd.factorize(station_codes * len(variables) + variable_codes)
+    keys = list(zip(stations[pairs // len(variables)], variables[pairs % len(variables)], strict=True))
+    known = {(station, variable): number for number, station, variable in read_sensors(tx).to_numpy()}
+    for name in variables:
+        record_variable(tx, store.variables[name])
+    for station, variable in sorted(set(keys) - known.keys()):
+        known[station, variable] = tx.insert("sensors", network_id=store.id, station=station, variable=variable)
+    return np.array([known[key] for key in keys], np.int32)[codes]
+
+
+def _merge(tx: Transaction, rows: pd.DataFrame, name: str) -> pd.Series:
+    """Store what is new or different, and count it by time."""
+    period = Period(utc(rows["time"].min()), utc(rows["time"].max()))
+    is_new = ~_may_be_stored(tx, rows, period)
+    write_rows(tx, "observations", rows[is_new])
+    counts = rows["time"][is_new].value_counts()
+    if is_new.all():
+        return counts
+    if tx.postgres:
+        add_partitions(tx, "observations", rows["time"])
+    stage(tx, "incoming", "observations", rows[~is_new])
+    for statement in _MERGE:
+        tx.execute(statement, name=name, **period._asdict())
+    merged = {row["time"]: row["n"] for row in tx.rows("SELECT time, count(*) AS n FROM incoming GROUP BY time")}
+    tx.execute("DROP TABLE incoming")
+    return pd.concat([counts, pd.Series(list(merged.values()), pd.DatetimeIndex(list(merged)), int)])
+
+
+def _may_be_stored(tx: Transaction, rows: pd.DataFrame, period: Period) -> pd.Series:
+    """Rows later than all that their sensor has in the period need no comparing, and are by far the most."""
+    latest = tx.rows(
+        "SELECT id, (SELECT max(time) FROM observations WHERE sensor_id = s.id AND time BETWEEN :start AND :end) "
+        f"AS last_time FROM sensors s WHERE id IN ({', '.join(map(str, rows['sensor_id'].unique()))})",
+        **period._asdict(),
+    )
+    last = pd.Series({row["id"]: row["last_time"] for row in latest}, dtype="M8[us]")
+    return rows["time"] <= last.reindex(rows["sensor_id"]).to_numpy()
+
+
+def _stretches(times: pd.Index) -> list[Period]:
+    by_day = pd.Series(times).groupby(pd.DatetimeIndex(times).normalize()).agg(["min", "max"])
+    return work.merged((Period(utc(first), utc(last)) for first, last in by_day.itertuples(index=False)), _DAY)

@@ -1,0 +1,78 @@
+"""The nightly holdout scores, and the outcomes of tuning."""
+
+import json
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mcweather.store.bulk import write_rows
+from mcweather.store.database import Transaction
+from mcweather.store.network import NetworkStore
+from mcweather.times import EPOCH, utc
+
+_KEYS = ("variable", "scenario", "method", "station", "gap")
+_SUMMED = dict.fromkeys(("hidden", "filled", "correct", "with_error", "inside_90"), "int32") | dict.fromkeys(
+    ("sum_error", "sum_absolute_error", "sum_squared_error", "sum_truth", "sum_squared_truth"), "float64"
+)
+
+
+def store_scores(tx: Transaction, night: datetime, run: int, scores: pd.DataFrame) -> None:
+    """A night has one set of scores: its latest run's."""
+    tx.execute("DELETE FROM scores WHERE network_id = :network AND night = :night", night=night)
+    rows = scores[[*_KEYS, *_SUMMED]].astype(_SUMMED)
+    write_rows(
+        tx, "scores", rows.assign(network_id=np.int32(tx.defaults["network"]), night=night, run_id=np.int32(run))
+    )
+
+
+def read_scores(
+    store: NetworkStore, since: datetime | None = None, *, until: datetime | None = None, pooled: Sequence[str] = ()
+) -> pd.DataFrame:
+    """The rows of `evaluation.scores`, with `night` and `run`. The keys in `pooled` are summed away, and left empty."""
+    keys = ["night", "run_id", *(key for key in _KEYS if key not in pooled)]
+    with store.reading() as tx:
+        rows = tx.execute(
+            f"SELECT {', '.join([*keys, *(f'sum({name})' for name in _SUMMED)])} FROM scores "
+            f"WHERE network_id = :network AND night BETWEEN :since AND :until GROUP BY {', '.join(keys)}",
+            since=since or EPOCH.replace(year=1000),
+            until=until or datetime.max,
+        ).all()
+    scores = pd.DataFrame(rows, columns=[*keys, *_SUMMED]).astype(_SUMMED).sort_values(keys, ignore_index=True)
+    nights = pd.to_datetime(scores["night"], utc=True).dt.tz_localize(None)
+    return scores.assign(night=nights, **dict.fromkeys(pooled, "")).rename(columns={"run_id": "run"})
+
+
+def latest_night(store: NetworkStore, until: datetime) -> datetime | None:
+    with store.reading() as tx:
+        query = "SELECT max(night) AS night FROM scores WHERE network_id = :network AND night <= :until"
+        return tx.value(query, until=until)
+
+
+def store_tuning(
+    store: NetworkStore, method: str, configured: Mapping[str, Any], options: Mapping[str, Any], **outcome: Any
+) -> None:
+    with store.writing() as tx:
+        tx.insert(
+            "tunings",
+            network_id=store.id,
+            created_at=utc(),
+            method=method,
+            configured=json.dumps(configured, sort_keys=True, default=str),
+            options=json.dumps(options, sort_keys=True),
+            **outcome,
+        )
+
+
+def tuned_options(store: NetworkStore, method: str, configured: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The latest winner. It counts only while the config has the options that it was tuned from."""
+    with store.reading() as tx:
+        options = tx.value(
+            "SELECT options FROM tunings WHERE network_id = :network AND method = :method AND configured = :configured "
+            "AND won ORDER BY id DESC LIMIT 1",
+            method=method,
+            configured=json.dumps(configured, sort_keys=True, default=str),
+        )
+    return json.loads(options) if options else None
