@@ -1,0 +1,45 @@
+// Reads what payload.py packs.
+const data = JSON.parse(document.getElementById("data").textContent);
+const [OBSERVED, FILLED, REPLACED, MISSING, NOT_DUE] = data.states.keys();
+const ARRAYS = { uint8: Uint8Array, uint16: Uint16Array, uint32: Uint32Array, float32: Float32Array };
+const POINTS = Math.ceil(data.steps / data.stride);
+
+async function inflate([type, text]) {
+  const bytes = Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  return new ARRAYS[type](await new Response(stream).arrayBuffer());
+}
+
+// Each array holds one station's points after another's.
+async function unpack(variable) {
+  const cells = {};
+  for (const [name, packed] of Object.entries(variable.packed)) cells[name] = await inflate(packed);
+  cells.level = cells.change;
+  for (let cell = 1; cell < cells.level.length; cell++) cells.level[cell] += cells.level[cell - 1];
+  return cells;
+}
+
+// Plotly reads a number as local time, and text as it stands.
+const stamp = (step) => new Date(data.start + step * data.step).toISOString().slice(0, 19).replace("T", " ");
+
+function pointsOf(variable, cells, station) {
+  const unit = 10 ** -variable.decimals;
+  const rounded = (value) => Number(value.toFixed(Math.max(variable.decimals, 0)));
+  return Array.from({ length: POINTS }, (_, point) => {
+    const cell = station * POINTS + point;
+    const state = cells.state[cell];
+    const step = point * data.stride + cells.offset[cell];
+    return {
+      step,
+      state,
+      time: stamp(step),
+      estimated: state === FILLED || state === REPLACED,
+      value: state < MISSING ? rounded(variable.low + cells.level[cell] * unit) : null,
+      error: rounded(cells.error[cell] * unit),
+      original: Number(cells.original[cell].toPrecision(6)),
+      qc: cells.qc[cell],
+      method: data.methods[cells.method[cell]],
+      reason: data.reasons[cells.reason[cell]],
+    };
+  });
+}
