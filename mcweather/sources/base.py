@@ -13,11 +13,14 @@ Observations, a row per value, already on the network's grid and in each variabl
 
 Stations, a row per site period: `station` (text), `lat`, `lon`, `altitude` (NaN if unknown), `start`, `end`
 (NaT if open; the period is start <= time < end), and any further columns.
+
+Edges (`time`, `station`, `variable`, `value`, `qc`) are raw readings at the two ends of a delivery. They are kept so
+that an interval, or a counter's step, that straddles two deliveries can be completed when the second one arrives.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
@@ -40,6 +43,12 @@ class Request:
     seen: Mapping[str, str] = field(default_factory=dict)
     # Where each delivery that has been failing must be read from, if earlier than `since`.
     behind: Mapping[str, datetime] = field(default_factory=dict)
+    # The stamp last stored under each delivery's name.
+    stamps: Mapping[str, str] = field(default_factory=dict)
+    # The source's stored edges from one time to another, inclusive.
+    edges: Callable[[datetime, datetime], pd.DataFrame | None] = lambda start, end: None
+    # The ids of the station list.
+    stations: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,10 @@ class Delivery:
     fingerprint: str | None = None
     # Remarks for the run's summary, added while reading.
     notes: list[str] = field(default_factory=list)
+    # Tables of edges, added while reading, to be stored with the observations.
+    edges: list[pd.DataFrame] = field(default_factory=list)
+    # Cheap to get, and changes whenever the content may have: a file's size and time.
+    stamp: str | None = None
 
 
 class Source:

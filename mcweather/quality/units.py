@@ -1,0 +1,176 @@
+"""Converting units as people spell them, and noticing units that were not declared."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from mcweather.arrays import Floats
+from mcweather.errors import InputError
+from mcweather.variables import Variable
+
+# Matched whole, in any letter case, once spaces and underscores are gone.
+SPELLINGS = {
+    r"(°|o|deg(rees?)?\.?)?c(elsius)?": "degC",
+    r"(°|o|deg(rees?)?\.?)?f(ahrenheit)?": "degF",
+    r"(°|deg(rees?)?)?k(elvin)?": "K",
+    r"°|deg(rees?)?\.?(true|north)?|graden?|grad": "degree",
+    r"%(rh)?|percent|pct": "percent",
+    r"m/s(ec)?|ms-1|mps|met(er|re)s?/second": "m/s",
+    r"km/(h|u|hr)|kmh(-1)?|kph": "km/hour",
+    r"kts?|kn|knots?": "knot",
+    r"mph": "mile/hour",
+    r"hpa|mb|mbars?|millibars?": "hPa",
+    r"pa": "Pa",
+    r"kpa": "kPa",
+    r"inhg": "inHg",
+    r"mmhg": "mmHg",
+    r"mm|kg/m2|kgm-2|l/m2": "mm",
+    r"mm/(h|hr|u)|mmh-1": "mm/hour",
+    r"kgm-2s-1|kg/m2/s": "mm/s",
+    r"w/m\^?2|wm-2": "W/m**2",
+    r"fraction|1": "dimensionless",
+}
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """value × scale + offset, times the reading's interval in seconds to the power `per`."""
+
+    scale: float = 1
+    offset: float = 0
+    per: int = 0
+
+    def __call__(self, values: Floats) -> Floats:
+        if (self.scale, self.offset) == (1, 0):
+            return values
+        converted = np.asarray(values, float) * self.scale + self.offset
+        # So that 277.25 K is 4.1, not 4.100000000000023.
+        return converted if self.per else converted.round(9)
+
+
+@dataclass(frozen=True)
+class Usual:
+    """Where nearly all of a real column lies, and the other units that such columns come in."""
+
+    low: float
+    high: float
+    mistaken: tuple[str, ...]
+    daily_range: float = np.inf
+
+
+# By the variable's own units.
+USUAL = {
+    "degC": Usual(-85, 57, ("K", "0.1 K", "degF", "0.1 degC"), daily_range=32),
+    "hPa": Usual(450, 1100, ("Pa", "0.1 hPa", "kPa", "inHg")),
+    "%": Usual(1.06, 110, ("0.1 %", "fraction")),
+    "m s-1": Usual(0, 60, ("0.1 m s-1",)),
+    "degree": Usual(0, 360, ("0.1 degree",)),
+}
+WORDS = {"K": "kelvin", "Pa": "pascal", "degF": "Fahrenheit", "fraction": "a fraction"}
+
+
+@cache
+def _registry() -> Any:
+    import pint
+
+    return pint.UnitRegistry()
+
+
+def _spelled(units: str) -> tuple[float, str]:
+    """A leading factor, and the rest as Pint reads it."""
+    text = unicodedata.normalize("NFKC", units).replace("−", "-").replace("**", "").replace("^", "").strip()
+    text = re.sub(r"^(tenths?( of)?( an?)?|1/10)\b", "0.1", text, flags=re.IGNORECASE)
+    factor = 1.0
+    if scaled := re.fullmatch(r"(0[.,]\d*[1-9]|[1-9]\d*0)\s*(\D.*)?", text):
+        factor, text = float(scaled[1].replace(",", ".")), scaled[2] or ""
+    bare = re.sub(r"[\s_]", "", text)
+    for pattern, name in SPELLINGS.items():
+        if re.fullmatch(pattern, bare, re.IGNORECASE):
+            return factor, name
+    return factor, re.sub(r"(?<=[A-Za-z])(-?\d)", r"**\1", text)
+
+
+@cache
+def conversion(units: str, variable: Variable) -> Conversion | None:
+    """From `units` to the variable's own; None if they measure something else or are no units at all."""
+    (factor, source), (own_factor, target) = _spelled(units), _spelled(variable.units)
+    if source in (target, "") or (source, target) == ("degree", "degC"):
+        return Conversion(factor / own_factor)
+    if not re.fullmatch(r"(?:[^\W\d]+(?:\*\*-?\d)?[ /*.]*){1,6}", source[:40]) or len(source) > 40:
+        return None
+    registry = _registry()
+    for per, expression in ((0, source), (1, f"({source}) * s"), (-1, f"({source}) / s")):
+        # Only a total can come as a rate, and only a mean flux as a total.
+        if per and variable.kind != {1: "amount", -1: "solar"}[per]:
+            continue
+        try:
+            zero, large = registry.Quantity(np.array([0, 1e6]), expression).to(target).magnitude
+        except Exception:  # Pint's parser raises many kinds
+            continue
+        return Conversion(float(f"{(large - zero) / 1e6 * factor / own_factor:.13g}"), round(float(zero), 12), per)
+    return None
+
+
+def declared_conversion(units: str, variable: Variable, place: str = "") -> Conversion:
+    if found := conversion(units, variable):
+        return found
+    raise InputError(f'{place or variable.name}: "{units}" cannot be converted to {variable.units}. Check the unit.')
+
+
+def convert(values: Floats, units: str, variable: Variable, seconds: float) -> Floats:
+    """`seconds` is the interval of each reading, which turns a rate into a total and back."""
+    found = declared_conversion(units, variable)
+    return (found(values) * float(seconds) ** found.per).round(9) if found.per else found(values)
+
+
+def likely_units(values: Floats, variable: Variable, daily_range: float = 0) -> list[str]:
+    """The units that `values` look like, if they cannot be in the variable's own.
+
+    `daily_range`, a station's typical range in a day, gives away the tenths of a mild day.
+    """
+    usual = USUAL.get(variable.units)
+    if usual is None or variable.standard_name is None or not len(values):
+        return []
+
+    def fits(sample: Floats) -> float:
+        return float(np.mean((sample >= usual.low) & (sample <= usual.high)))
+
+    whole = bool((values == values.round()).all())
+    # A failed sensor repeats one code, so each distinct value has one vote as well.
+    distinct = np.unique(values)
+    if min(fits(values), 1) > 0.8 or fits(distinct) > 0.8 or (len(distinct) == 1 and distinct[0] in (0, 999, 9999)):
+        return [f"0.1 {variable.units}"] if whole and daily_range > usual.daily_range else []
+    candidates = [units for units in usual.mistaken if whole or not units.startswith("0.1")]
+    return [units for units in candidates if fits(declared_conversion(units, variable)(values)) >= 0.9]
+
+
+def refuse_other_units(values: Floats, variable: Variable, place: str, way_out: str, daily_range: float = 0) -> None:
+    """`way_out` says how to declare a unit, with `{units}` in its place."""
+    if likely := likely_units(values, variable, daily_range):
+        words = " or ".join(WORDS.get(units, units.replace("0.1", "tenths of")) for units in likely)
+        raise InputError(
+            f"{place} runs from {values.min():g} to {values.max():g}, which looks like {words}, not {variable.units}. "
+            + way_out.replace("{units}", likely[0])
+        )
+
+
+def in_own_units(data: xr.Dataset, variables: Mapping[str, Variable]) -> xr.Dataset:
+    """Convert a gridded dataset by its `units` attributes, and refuse what is plainly in undeclared units."""
+    for name in [name for name in variables if name in data.data_vars and variables[name].kind != "categorical"]:
+        variable, array = variables[name], data[name]
+        units = str(array.attrs.get("units", "")).strip()
+        if not units:
+            sample = array.values[:: len(array) // 500 + 1]
+            way_out = f'Convert it, or declare it on a dataset: data["{name}"].attrs["units"] = "{{units}}".'
+            refuse_other_units(sample[np.isfinite(sample)], variable, name, way_out)
+        elif declared_conversion(units, variable) != Conversion():
+            for each in {name, f"{name}_original"} & set(data.data_vars):
+                values = convert(data[each].values, units, variable, 60 * data.attrs["step_minutes"])
+                data = data.assign({each: data[each].copy(data=values).assign_attrs(units=variable.units)})
+    return data
