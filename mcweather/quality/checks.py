@@ -9,6 +9,7 @@ from scipy.ndimage import maximum_filter1d
 from mcweather.arrays import Floats, Mask, Times
 from mcweather.flags import GIVEN, REJECTING, Check
 from mcweather.graphs.sites import Sites
+from mcweather.quality.consistency import find_contradictions
 from mcweather.quality.frozen import find_frozen
 from mcweather.quality.jumps import find_spikes, find_steps
 from mcweather.quality.neighbours import by_hour, find_departures, find_noise
@@ -77,13 +78,6 @@ def _findings(network: Mapping[str, Series], sites: Sites, times: Times) -> Iter
             hours = maximum_filter1d(hours, 3)
         yield name, Check.NEIGHBOURS, hours[:, hour_of]
     # All are compared before any is taken out, as either of a pair may be the wrong one.
-    yield from [(name, Check.INCONSISTENT, _inconsistent(series, network)) for name, series in network.items()]
-
-
-def _inconsistent(series: Series, network: Mapping[str, Series]) -> Mask:
-    variable, found = series.variable, np.zeros(series.values.shape, bool)
-    if above := network.get(variable.at_most or ""):
-        found |= series.values > above.values + variable.checks.margin
-    if below := network.get(variable.at_least or ""):
-        found |= series.values < below.values - variable.checks.margin
-    return found
+    contradictions = {name: find_contradictions(series, network, sites, times) for name, series in network.items()}
+    for name, found in contradictions.items():
+        yield name, Check.INCONSISTENT, found

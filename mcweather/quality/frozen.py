@@ -5,7 +5,7 @@ ln(1 + the network's mean change per step / the sensor's resolution), and a stre
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numba import njit
@@ -50,7 +50,8 @@ def find_frozen(network: Mapping[str, Series], neighbours: Mapping[str, Neighbou
     frozen = {name: stations & each.repeated for name, each in repeats.items()}
     for name, each in repeats.items():
         if each.series.variable.checks.frozen_hours:
-            frozen[name] |= _frozen_network(each) | _frozen_sensors(each, neighbours[name])
+            frozen[name] |= _frozen_network(each)
+            frozen[name] |= _frozen_sensors(_without(each, frozen[name]), neighbours[name])
     return frozen
 
 
@@ -59,11 +60,19 @@ def _find_repeats(series: Series, network: Mapping[str, Series]) -> Repeats:
     telling = repeated & ~series.resting(series.values) & (series.variable.checks.frozen_hours is not None)
     if speed := network.get(series.variable.magnitude or ""):
         telling &= ~speed.resting(speed.values)
-    surprise = np.minimum(np.log1p(mean_change / smallest), GREATEST_SURPRISE)
-    surprise *= min(1, series.step_minutes / INDEPENDENT_MINUTES)
+    weight = min(1, series.step_minutes / INDEPENDENT_MINUTES)
+    surprise = weight * np.minimum(np.log1p(mean_change / np.sqrt(weight) / smallest), GREATEST_SURPRISE)
     # A sensor that has hardly changed has not shown how fine it is.
     resolution = np.minimum(smallest, max(series.variable.checks.movement / 2, mean_change))
     return Repeats(series, ~np.isnan(series.values), repeated, telling, resolution, surprise.astype(np.float32))
+
+
+def _without(repeats: Repeats, frozen: Mask) -> Repeats:
+    """A logger's freeze is no evidence against the true repeats before and after it."""
+    kept = ~frozen
+    return replace(
+        repeats, present=repeats.present & kept, repeated=repeats.repeated & kept, telling=repeats.telling & kept
+    )
 
 
 def _frozen_sensors(repeats: Repeats, neighbours: Neighbours) -> Mask:

@@ -22,17 +22,19 @@ def find_spikes(series: Series) -> Mask:
 
 
 def find_steps(series: Series) -> Mask:
-    """The first reading after a jump; all up to the jump back, if that soon follows and they are not at rest."""
+    """The first reading after a jump, and the rest up to the jump back if that follows within a day."""
     checks = series.variable.checks
     if checks.step is None:
         return np.zeros(series.values.shape, bool)
     limits = _limits(series, checks.step)
     found = _steps(series.values, limits, series.period)
-    if found.any():
-        found |= _spikes(series.values, limits, int(LONGEST_PLATEAU_MINUTES / series.step_minutes), 1.0, series.period)
-        if checks.rest and np.isinf(checks.rest.within):
-            found &= ~series.resting(series.values)
-    return found
+    if not found.any():
+        return found
+    longest = int(LONGEST_PLATEAU_MINUTES / series.step_minutes)
+    plateaus = _spikes(series.values, limits, longest, 1.0, series.period)
+    found = plateaus | _steps(np.where(plateaus, np.float32(np.nan), series.values), limits, series.period)
+    # Fog and calm can set in at once.
+    return found & ~series.resting(series.values) if checks.rest and np.isinf(checks.rest.within) else found
 
 
 def _limits(series: Series, limit: float) -> Floats:

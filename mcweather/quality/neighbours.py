@@ -160,7 +160,8 @@ def _mark_lasting(excess: Floats, hours: int, level: float, found: Mask) -> None
             sign = 1 if above > below else -1
             for seed in range(max(now - hours + 1, done), now + 1):
                 if seed >= done and sign * row[seed] > level:
-                    first, done = seed, seed + 1
+                    # A short lapse does not acquit the readings in it.
+                    first, done = done if done and seed - done <= hours // 8 else seed, seed + 1
                     while first > 0 and not sign * row[first - 1] <= level / 2:
                         first -= 1
                     while done < len(row) and not sign * row[done] <= level / 2:
