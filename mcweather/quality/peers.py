@@ -18,7 +18,7 @@ MOST_HOURS = 160
 
 @dataclass(frozen=True)
 class Peers:
-    """The nearby stations that follow each one best, and its median difference from each."""
+    """The nearby stations that follow each one best, and its usual difference from each."""
 
     rows: Neighbours
     offsets: Floats
@@ -27,10 +27,7 @@ class Peers:
 def choose_peers(hourly: Floats, sites: Sites, period: float) -> Peers:
     """From the hourly means of one variable, a row per station."""
     candidates = _candidates(sites, np.flatnonzero(~np.isnan(hourly).all(1)))
-    differences = _sample_differences(hourly, candidates, period)
-    offsets = row_medians(differences)
-    apart = np.abs(differences - offsets[..., None])
-    spread = row_medians(apart) + np.where((~np.isnan(differences)).sum(-1) >= FEWEST_HOURS, 0, np.nan)
+    offsets, spread = _densest_half(_sample_differences(hourly, candidates, period))
     best = np.argsort(spread, axis=1, kind="stable")[:, :PEERS]
     rows = np.where(np.isnan(spread), -1, candidates)
     return Peers(np.take_along_axis(rows, best, 1), np.take_along_axis(offsets, best, 1))
@@ -41,6 +38,19 @@ def row_medians(values: Floats) -> Floats:
     count = (~np.isnan(values)).sum(-1, keepdims=True)
     middle = np.concatenate([np.maximum(count - 1, 0) // 2, count // 2], -1)
     return np.take_along_axis(np.sort(values, -1), middle, -1).mean(-1)
+
+
+def _densest_half(samples: Floats) -> tuple[Floats, Floats]:
+    """The middle and the width of the shortest interval that holds half of the last axis.
+
+    Unlike the median, it is not pulled along by a fault that fills up to half of the record.
+    """
+    count = (~np.isnan(samples)).sum(-1, keepdims=True)
+    ordered = np.sort(samples, -1)
+    ends = np.arange(samples.shape[-1]) + count // 2
+    widths = np.where(ends < count, np.take_along_axis(ordered, np.minimum(ends, count - 1), -1) - ordered, np.inf)
+    middle = np.take_along_axis(ordered, widths.argmin(-1, keepdims=True) + count // 4, -1)
+    return middle[..., 0], np.where(count[..., 0] >= FEWEST_HOURS, widths.min(-1), np.nan)
 
 
 def _candidates(sites: Sites, measuring: Ints) -> Neighbours:
