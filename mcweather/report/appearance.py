@@ -51,7 +51,7 @@ def worst_rows(states: NDArray[np.uint8], stride: int, preference: np.ndarray | 
 
     Among rows in the same state, the highest `preference` (from 0 to under 1) wins.
     """
-    rank = np.where(states == NOT_DUE, -1, states).astype(np.float32) + preference
+    rank = np.where(states == NOT_DUE, -1, states.astype(np.float32)) + preference
     padded = np.pad(rank, ((0, -len(rank) % stride), (0, 0)), constant_values=-2)
     return padded.reshape(-1, stride, rank.shape[1]).argmax(1) + np.arange(0, len(rank), stride)[:, None]
 

@@ -107,7 +107,8 @@ def find_visits(result: xr.Dataset, variables: Mapping[str, Variable], step_hour
                 troubles[int(column), problem, bool(current[column])][name] = (len(rows), rows[0], rows[-1])
     visits = []
     for (column, problem, is_current), spells in troubles.items():
-        count, first, last = max(spells.values())
+        # "Silent since" must hold for every instrument named.
+        count, first, last = (min if problem == "Silent" else max)(spells.values())
         everything = 1 < len(spells) == instruments[column]
         when = _when(times, first, last)
         visits.append(Visit(column, problem, tuple(spells), everything, count * step_hours, when, is_current))
@@ -144,7 +145,8 @@ def _troubles(result: xr.Dataset, name: str, due: Mask, step_hours: float) -> It
 
 
 def _when(times: Times, first: int, last: int) -> str:
-    since, until = (f"{pd.Timestamp(times[row]):%d %b %H:%M}".lstrip("0") for row in (first, last))
+    pattern = "%d %b %H:%M" if times[-1] - times[0] < 300 * DAY else "%d %b %Y %H:%M"
+    since, until = (pd.Timestamp(times[row]).strftime(pattern).lstrip("0") for row in (first, last))
     if last < len(times) - 1:
         return f"{since} to {until}"
     return f"since {since}" if first else "throughout"
@@ -168,5 +170,5 @@ def percent(share: float) -> str:
 
 def duration(hours: float) -> str:
     if hours >= 48:
-        return f"{hours / 24:.1f} days"
+        return f"{hours / 24:.0f} days" if hours >= 240 else f"{hours / 24:.1f} days"
     return f"{hours:.0f} h" if hours >= 1 else f"{hours * 60:g} min"

@@ -4,10 +4,11 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from pvlib import solarposition
 from scipy.special import expit
 
+from mcweather import solar
 from mcweather.arrays import Floats
+from mcweather.graphs.sites import Sites
 from mcweather.simulation.fields import Fields
 from mcweather.variables import Variable
 
@@ -54,15 +55,9 @@ class Weather:
     def sun_height(self) -> Floats:
         """The sine of the sun's elevation in the middle of each step; 0 at night."""
         middle = self.times - pd.Timedelta(hours=self.fields.step_hours / 2)
-        day = middle.dayofyear.to_numpy()[:, None]
-        hour = (middle.hour + middle.minute / 60).to_numpy()[:, None] + solarposition.equation_of_time_spencer71(
-            day
-        ) / 60
-        hour_angle = np.radians(15 * (hour - 12) + self.fields.terrain.lon)
-        zenith = solarposition.solar_zenith_analytical(
-            np.radians(self.fields.terrain.lat), hour_angle, solarposition.declination_spencer71(day)
-        )
-        return np.maximum(np.cos(zenith), 0).astype(np.float32)
+        terrain = self.fields.terrain
+        height = solar.sun_height(middle.to_numpy(), Sites(terrain.lat, terrain.lon, terrain.altitude))
+        return np.maximum(height, 0).astype(np.float32)
 
     @cached_property
     def unsettled(self) -> Floats:
@@ -98,7 +93,11 @@ class Weather:
             for axis in ("east", "north")
         )
         return (
-            east + 1.6 + 2.5 * self.front + 1.5 * self.cold_air + 1j * (north + 0.8 + 2 * self.front - 3 * self.cold_air)
+            east
+            + 1.6
+            + 2.5 * self.front
+            + 1.5 * self.cold_air
+            + 1j * (north + 0.8 + 2 * self.front - 3 * self.cold_air)
         )
 
     @cached_property
@@ -128,7 +127,7 @@ class Weather:
     @cached_property
     def air_mass(self) -> Floats:
         """Its temperature at each station's height, before the day's sun and the night's cooling."""
-        year = 2 * np.pi * ((self.times[0].dayofyear + self.fields.hours[:, None] / 24) - 25) / 365.25
+        year = 2 * np.pi * ((self.times[0].day_of_year + self.fields.hours[:, None] / 24) - 25) / 365.25
         climate = (8.5 - 6 * np.cos(year)).astype(np.float32) - self.fields.terrain.north.astype(np.float32) / 200
         passing = 2.4 * self.fields.drifting("air mass", 1200, 90) + 0.35 * self.fields.drifting("mesoscale", 40, 5)
         return climate + passing - 4 * self.cold_air - LAPSE_PER_METRE * self.altitude

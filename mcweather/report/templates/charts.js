@@ -22,10 +22,11 @@ const timeAxis = (more) =>
     type: "date",
     hoverformat: "%-d %b %Y %H:%M",
     tickangle: 0,
+    nticks: NARROW ? 5 : 0,
     tickformatstops: [
       { dtickrange: [null, 86399999], value: "%H:%M<br>%-d %b" },
       { dtickrange: [86400000, 2e9], value: "%-d %b" },
-      { dtickrange: [2e9, null], value: "%b %Y" },
+      { dtickrange: [2e9, null], value: "%b<br>%Y" },
     ],
     ...more,
   });

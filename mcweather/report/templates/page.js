@@ -15,7 +15,7 @@ async function redraw(changes) {
   byId("station").selectedIndex = station;
   describeStation(variable, station);
   await drawSeries(variable, loaded.cells, station, period);
-  await drawAvailability(loaded.cells, station, period, rows);
+  await drawAvailability(variable, loaded.cells, station, period, rows);
   await drawMap(variable, station);
 }
 
@@ -34,8 +34,12 @@ async function jumpTo(changes) {
   byId("series-card").scrollIntoView({ behavior: "smooth", block: "nearest" });
 }
 
-// The last `days`, or everything.
-const lastDays = (days) => (days ? [stamp(data.steps - 0.5 - (days * 86400000) / data.step), WHOLE_PERIOD[1]] : WHOLE_PERIOD);
+// So many days up to the end of the view, or from the start if they do not fit.
+function spanning(days) {
+  const steps = (days * 86400000) / data.step;
+  const from = Math.max(stepAt(view.period[1]) - steps, -0.5);
+  return days ? [stamp(from), stamp(from + steps)] : WHOLE_PERIOD;
+}
 
 // The series and the picture zoom together.
 function followZoom(event) {
@@ -59,7 +63,7 @@ for (const button of document.querySelectorAll("[data-variable]")) {
   button.onclick = () => jumpTo({ variable: named(variable), station: Number(station ?? view.station), period: WHOLE_PERIOD });
 }
 for (const button of document.querySelectorAll("[data-days]")) {
-  button.onclick = () => show({ period: lastDays(Number(button.dataset.days)), rows: ALL_ROWS });
+  button.onclick = () => show({ period: spanning(Number(button.dataset.days)), rows: ALL_ROWS });
 }
 for (const button of document.querySelectorAll("[data-pan]")) {
   button.onclick = () => {

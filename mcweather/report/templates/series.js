@@ -41,10 +41,14 @@ function dots(name, points, marker, value = (point) => point.value) {
 // Directions and categories jump, so they get no line.
 function dotTraces(variable, points) {
   const estimates = points.filter((point) => point.estimated);
-  const bands = estimates.map((point) => bounds(variable, point).map((end) => [point.time, end]));
-  const band = { name: "90% band", ...pieces(bands), mode: "lines", line: { color: "#1c78c040", width: 2 } };
+  // A direction's band carries on through north.
+  const turns = estimates.flatMap((point) => [-360, 0, 360].map((turn) => ({ ...point, value: point.value + turn })));
+  const bands = turns
+    .map((point) => bounds(variable, point).map((end) => [point.time, end]))
+    .filter(([[, low], [, high]]) => low < high);
+  const band = { name: "90% band", ...pieces(bands), mode: "lines", line: { color: "#1c78c040", width: 2 }, legendrank: 1500 };
   return [
-    ...(variable.kind === "direction" && estimates.length ? [band] : []),
+    ...(variable.kind === "direction" ? [band] : []),
     dots("Observed", points.filter((point) => point.state === OBSERVED), { color: data.ink, size: 3 }),
     dots("Estimated", estimates, { color: data.colours[FILLED], size: 6, symbol: "diamond-open" }),
   ];
@@ -97,20 +101,20 @@ function lineTraces(variable, points) {
 }
 
 function drawSeries(variable, cells, station, period) {
-  const points = pointsOf(variable, cells, station);
-  const visible = points.filter((point) => point.time >= period[0] && point.time <= period[1]);
-  const [low, high] = valueRange(variable, visible);
+  const points = pointsOf(variable, cells, station, period);
+  const [low, high] = valueRange(variable, points);
   // A reading such as 999 sits at the edge, instead of flattening the series.
   const inside = (value) => Math.min(Math.max(value, low + 0.02 * (high - low)), high - 0.02 * (high - low));
   const holes = runsOf(points, (point) => point.state === MISSING).map(([first, last]) => {
-    const [from, to] = [stamp(first * data.stride - 0.5), stamp((last + 1) * data.stride - 0.5)];
+    const [from, to] = [stamp(points[first].slot - 0.5), stamp(points[last].slot + data.stride - 0.5)];
     return [[from, low], [from, high], [to, high], [to, low]];
   });
   const suspects = points.filter((point) => point.state === OBSERVED && point.qc & data.suspect);
   const rejected = points.filter((point) => !Number.isNaN(point.original));
+  const cross = { color: data.colours[REPLACED], symbol: "x", size: rejected.length > 50 ? 4 : 8 };
   const traces = [
     { name: "Missing", ...pieces(holes), mode: "none", fill: "toself", fillcolor: `${data.colours[MISSING]}22`, legendrank: 2000 },
-    dots("Rejected", rejected, { color: data.colours[REPLACED], symbol: "x", size: 6 }, (point) => inside(point.original)),
+    dots("Rejected", rejected, cross, (point) => inside(point.original)),
     ...(["direction", "categorical"].includes(variable.kind) ? dotTraces : lineTraces)(variable, points),
     dots("Suspect, kept", suspects, { color: "#b26b00", symbol: "circle-open", size: 8 }),
   ].map((trace) => ({ ...trace, hoverinfo: "skip" }));

@@ -21,16 +21,25 @@ async function unpack(variable) {
 
 // Plotly reads a number as local time, and text as it stands.
 const stamp = (step) => new Date(data.start + step * data.step).toISOString().slice(0, 19).replace("T", " ");
+const stepAt = (time) => (Date.parse(`${time.replace(" ", "T")}${time.length > 10 ? "Z" : ""}`) - data.start) / data.step;
 
-function pointsOf(variable, cells, station) {
+// The first and last point needed to draw a period.
+function pointsIn(period) {
+  const [from, to] = period.map((time) => stepAt(time) / data.stride);
+  return [Math.floor(from), Math.ceil(to)].map((point) => Math.min(Math.max(point, 0), POINTS - 1));
+}
+
+function pointsOf(variable, cells, station, period) {
+  const [first, last] = pointsIn(period);
   const unit = 10 ** -variable.decimals;
   const rounded = (value) => Number(value.toFixed(Math.max(variable.decimals, 0)));
-  return Array.from({ length: POINTS }, (_, point) => {
+  return Array.from({ length: last - first + 1 }, (_, index) => {
+    const point = first + index;
     const cell = station * POINTS + point;
     const state = cells.state[cell];
     const step = point * data.stride + cells.offset[cell];
     return {
-      step,
+      slot: point * data.stride,
       state,
       time: stamp(step),
       estimated: state === FILLED || state === REPLACED,

@@ -1,0 +1,79 @@
+import re
+import shlex
+import shutil
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from mcweather.cli import app
+from mcweather.errors import InputError
+from mcweather.simulation import demo
+
+small_demo = partial(demo.prepare_demo, stations=6, days=3)
+
+
+def mcweather(*arguments):
+    outcome = CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+    assert outcome.exit_code == 0, outcome.output
+    return outcome.output
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_demo_and_what_it_suggests_work(tmp_path, monkeypatch):
+    monkeypatch.setattr(demo, "prepare_demo", small_demo)
+    folder = tmp_path / "my demo"
+    said = mcweather("demo", folder)
+    assert "simulated" in said
+    assert list(folder.glob("archive/**/*.nc"))
+    assert "<h2>Last night is fine" in (folder / "report.html").read_text("utf-8")
+    assert (folder / "report.html").stat().st_size < 8e6
+
+    programs = {"cd": monkeypatch.chdir, "cp": shutil.copy, "mcweather": mcweather}
+    for line in said.split("Then try:\n")[1].splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        programs[program](*arguments)
+    late = pd.read_csv(demo.LATE_FILE, parse_dates=["time"])
+    series = pd.read_csv("series.csv", parse_dates=["time"], dtype={"value": str}).query(
+        "variable == 'air_temperature'"
+    )
+    arrived = late.merge(series, on=["time", "station"])
+    assert len(arrived) == len(late) > 36
+    assert set(arrived.status) == {"observed"}
+
+    day = series.time[series.index[200]].date()
+    mcweather("report", "--start", day, "--end", day, "-o", "day.html")
+    assert re.search(rf"{day.day} {day:%b %Y} 00:10 to \d+ \w+ \d+ 00:00 UTC", Path("day.html").read_text("utf-8"))
+    with pytest.raises(InputError, match="web page"):
+        mcweather("report", "-o", "mcweather.db")
+
+
+def test_second_demo_keeps_the_users_changes(tmp_path):
+    config = small_demo(tmp_path)
+    config.write_text(config.read_text() + "# mine\n")
+    (tmp_path / "incoming" / "mine.csv").write_text("time,station\n")
+    before = contents(tmp_path)
+    assert small_demo(tmp_path) == config
+    assert contents(tmp_path) == before
+
+
+def test_interrupted_demo_is_completed(tmp_path):
+    config = small_demo(tmp_path)
+    config.unlink()
+    (tmp_path / "stations.csv").unlink()
+    assert small_demo(tmp_path).exists()
+    assert len(pd.read_csv(tmp_path / "stations.csv")) == 6
+
+
+@pytest.mark.parametrize("target", [".", "mcweather.toml"])
+def test_someone_elses_files_are_left_alone(tmp_path, target):
+    (tmp_path / "mcweather.toml").write_text("version = 1\n")
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match="holds something else"):
+        small_demo(tmp_path / target)
+    assert contents(tmp_path) == before
