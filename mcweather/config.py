@@ -46,6 +46,7 @@ class Schedule(_Table):
 
     ingest: Cron = "*/30 * * * *"
     night: Cron = "30 2 * * *"
+    health: Cron = "15 * * * *"
     retune: Cron = "0 12 * * 0"
 
 
@@ -219,7 +220,9 @@ def _with_default_paths(path: Path, content: dict[str, Any]) -> dict[str, Any]:
 
 
 def _located(name: str, settings: NetworkSettings, base: Path, store: DatabaseSettings) -> Network:
-    fields = {key: base / value.expanduser() if isinstance(value, Path) else value for key, value in settings}
+    fields: dict[str, Any] = {
+        key: base / value.expanduser() if isinstance(value, Path) else value for key, value in settings
+    }
     return Network.model_construct(name=name, base=base, store=store, **fields)
 
 

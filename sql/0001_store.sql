@@ -232,6 +232,7 @@ CREATE TABLE scores (
     station TEXT NOT NULL,
     gap TEXT NOT NULL,
     hidden INTEGER NOT NULL,
+    suspect INTEGER NOT NULL,
     filled INTEGER NOT NULL,
     correct INTEGER NOT NULL,
     with_error INTEGER NOT NULL,

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mcweather.cli.display import progress_bar, say, show_counts, show_table
-from mcweather.cli.options import DEFAULT_CONFIG, ConfigOption, NetworkOption, parse_time
+from mcweather.cli.options import DEFAULT_CONFIG, ConfigOption, NetworkOption
 from mcweather.config import Network, load_config
 from mcweather.errors import InputError, McweatherError
 from mcweather.pipeline.starter import SOURCES, write_starter
-from mcweather.times import Period
+from mcweather.times import Period, parse_time
 
 if TYPE_CHECKING:
     from mcweather.pipeline.health import Health

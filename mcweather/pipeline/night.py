@@ -110,17 +110,19 @@ def score(network: Network, run: int) -> None:
                 stages.score()
 
 
-def publish(network: Network, run: int, ingested: Ingested | None = None) -> Summary:
+def publish(network: Network, run: int, ingested: Ingested | None = None, progress: Progress = quiet) -> Summary:
     """Store what was filled, bring the archive and the report up to date, and close the run.
 
     Raises RunFailed afterwards if any part of the run has failed. It can be tried again.
     """
     with open_store(network) as store:
+        progress("Storing the series", 0)
         with _closed_on_error(store, run), _latest_stages(network, run) as stages:
             if stages:
                 stages.commit()
         failures = _failures(store, run)
         files = []
+        progress("Publishing the archive", 0.3)
         try:
             files = outputs.publish_archive(network, store, run)
         except BusyError:
@@ -128,6 +130,7 @@ def publish(network: Network, run: int, ingested: Ingested | None = None) -> Sum
         except Exception as error:
             failures["archive"] = describe(error)
         record = _close(store, run, failures)
+        progress("Writing the report", 0.7)
         state = health.examine(network, store, record["due_at"])
         try:
             files += outputs.write_nightly_report(network, store, state)
@@ -178,8 +181,7 @@ def _complete(network: Network, store: NetworkStore, run: int, ingested: Ingeste
             if stages and _fill_period(stages, _within(progress, (periods - 1) / total, periods / total)):
                 progress("Scoring on holdouts", periods / total)
                 _attempt(partial(score, network, run))
-    progress("Publishing", (periods + 1) / total)
-    return publish(network, run, ingested)
+    return publish(network, run, ingested, _within(progress, (periods + 1) / total, 1))
 
 
 def _fill_period(stages: Stages, progress: Progress) -> bool:

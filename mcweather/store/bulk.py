@@ -21,7 +21,7 @@ def write_rows(tx: Transaction, table: str, rows: pd.DataFrame) -> None:
     """Append `rows`, whose types must match the columns' exactly (int16 for SMALLINT). NaN becomes NULL."""
     if tx.postgres and table in _PARTITIONED:
         add_partitions(tx, table, rows["time"])
-    cursor = tx.connection.connection.cursor()
+    cursor = tx.cursor()
     columns = ", ".join(rows.columns)
     for first in range(0, len(rows), BATCH_ROWS):
         batch = rows.iloc[first : first + BATCH_ROWS]
@@ -41,6 +41,20 @@ def stage(tx: Transaction, name: str, like: str, rows: pd.DataFrame) -> None:
         tx.execute(f"ANALYZE {name}")
 
 
+def delete_slots(tx: Transaction, table: str, keys: pd.DataFrame) -> None:
+    """Remove the rows with these `sensor_id` and `time`."""
+    if not tx.postgres:
+        pairs = zip(_python_values(keys["sensor_id"]), _python_values(keys["time"]), strict=True)
+        tx.cursor().executemany(f"DELETE FROM {table} WHERE sensor_id = ? AND time = ?", pairs)
+    elif len(keys):
+        stage(tx, "outdated", table, keys)
+        tx.execute(
+            f"DELETE FROM {table} t USING outdated o "
+            f"WHERE t.sensor_id = o.sensor_id AND t.time = o.time AND {bounds(tx, 't', keys)}"
+        )
+        tx.execute("DROP TABLE outdated")
+
+
 def read_slots(tx: Transaction, table: str, sensors: Ints, period: Period, columns: Mapping[str, str]) -> np.ndarray:
     """Records of sensor_id, time and `columns` ("f8" or an integer type). NULL comes as NaN or 0."""
     fields = {"sensor_id": "i4", "time": "i8", **columns}
@@ -50,8 +64,8 @@ def read_slots(tx: Transaction, table: str, sensors: Ints, period: Period, colum
         "time" if tx.postgres else "CAST(round((julianday(time) - 2440587.5) * 86400) AS INTEGER)",
         *(f"coalesce({name}, {no_float if kind == 'f8' else 'CAST(0 AS SMALLINT)'})" for name, kind in columns.items()),
     ]
-    query = f"SELECT {', '.join(selected)} FROM {table} WHERE {slots(sensors, period)}"
-    cursor = tx.connection.connection.cursor()
+    query = f"SELECT {', '.join(selected)} FROM {table} WHERE {_slots(sensors, period)}"
+    cursor = tx.cursor()
     if tx.postgres:
         content = BytesIO()
         cursor.copy_expert(f"COPY ({query}) TO STDOUT (FORMAT binary)", content)
@@ -60,11 +74,20 @@ def read_slots(tx: Transaction, table: str, sensors: Ints, period: Period, colum
         records["time"] = (records["time"] + _POSTGRES_EPOCH.astype("i8")) // 1_000_000
     else:
         cursor.execute(query)
-        records = np.fromiter(iter(cursor), list(fields.items()))  # type: ignore[call-overload]
+        records = np.fromiter(cursor, list(fields.items()))
     return records.view(list((fields | {"time": "M8[s]"}).items()))
 
 
-def slots(sensors: Ints, period: Period) -> str:
+def bounds(tx: Transaction, alias: str, rows: pd.DataFrame) -> str:
+    """Lets PostgreSQL skip other months and sensors in a join with `rows`. It would lead SQLite off the key."""
+    if not tx.postgres:
+        return "TRUE"
+    return " AND ".join(
+        f"{alias}.{key} BETWEEN '{rows[key].min()}' AND '{rows[key].max()}'" for key in ("sensor_id", "time")
+    )
+
+
+def _slots(sensors: Ints, period: Period) -> str:
     """The condition that selects these sensors' rows in the period, with nothing in it but numbers and times."""
     ids = ", ".join(map(str, sensors.astype(int).tolist())) or "NULL"
     return f"sensor_id IN ({ids}) AND time BETWEEN '{period.start.isoformat(' ')}' AND '{period.end.isoformat(' ')}'"

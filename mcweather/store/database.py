@@ -53,6 +53,10 @@ class Transaction:
     def add(self, table: str, /, **row: Any) -> None:
         self.execute(_insert(table, row), **row)
 
+    def cursor(self) -> Any:
+        """The driver's own, for work in bulk."""
+        return self.connection.connection.cursor()
+
     def _bound(self, value: Any) -> Any:
         return utc(value).isoformat(" ") if isinstance(value, datetime) else value
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from mcweather.sources.base import Delivery
 from mcweather.store import work
-from mcweather.store.bulk import add_partitions, stage, write_rows
+from mcweather.store.bulk import add_partitions, bounds, stage, write_rows
 from mcweather.store.database import Transaction
 from mcweather.store.edges import store_edges
 from mcweather.store.network import NetworkStore, record_variable
@@ -18,8 +18,8 @@ from mcweather.times import Period, utc
 
 _DAY = timedelta(days=1)
 _COLUMNS = "time, value, sensor_id, delivery_id, qc, level, flag"
-# Joins a stored row `o` to an incoming one. The bounds let PostgreSQL skip the other months.
-_SLOT = "o.sensor_id = incoming.sensor_id AND o.time = incoming.time AND o.time BETWEEN :start AND :end"
+# Joins a stored row `o` to an incoming one.
+_SLOT = "o.sensor_id = incoming.sensor_id AND o.time = incoming.time AND {bounds}"
 
 
 def _same(row: str) -> str:
@@ -44,9 +44,9 @@ _MERGE = (
     f"INSERT INTO revisions ({_COLUMNS}, superseded_by) "
     "SELECT o.time, o.value, o.sensor_id, o.delivery_id, o.qc, o.level, o.flag, incoming.delivery_id "
     f"FROM incoming CROSS JOIN observations o WHERE {_SLOT}",
-    "DELETE FROM observations WHERE time BETWEEN :start AND :end "
-    "AND (sensor_id, time) IN (SELECT sensor_id, time FROM incoming)",
-    f"INSERT INTO observations ({_COLUMNS}) SELECT {_COLUMNS} FROM incoming",
+    f"INSERT INTO observations ({_COLUMNS}) SELECT {_COLUMNS} FROM incoming WHERE TRUE "
+    "ON CONFLICT (sensor_id, time) DO UPDATE SET value = excluded.value, delivery_id = excluded.delivery_id, "
+    "qc = excluded.qc, level = excluded.level, flag = excluded.flag",
 )
 
 
@@ -200,8 +200,9 @@ def _merge(tx: Transaction, rows: pd.DataFrame, name: str) -> pd.Series:
     if tx.postgres:
         add_partitions(tx, "observations", rows["time"])
     stage(tx, "incoming", "observations", rows[~is_new])
+    within = bounds(tx, "o", rows[~is_new])
     for statement in _MERGE:
-        tx.execute(statement, name=name, **period._asdict())
+        tx.execute(statement.format(bounds=within), name=name)
     merged = {row["time"]: row["n"] for row in tx.rows("SELECT time, count(*) AS n FROM incoming GROUP BY time")}
     tx.execute("DROP TABLE incoming")
     return pd.concat([counts, pd.Series(list(merged.values()), pd.DatetimeIndex(list(merged)), int)])

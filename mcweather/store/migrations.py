@@ -22,7 +22,7 @@ _POSTGRES = {
     "large": "PARTITION BY RANGE (time)",
 }
 _CODES = {
-    (kind, int(code)): name.lower()
+    (kind, code.value): name.lower()
     for kind, codes in {"status": Status, "method": Method, "reason": Reason, "qc": Check}.items()
     for name, code in codes.__members__.items()
 }

@@ -1,13 +1,13 @@
 """A person's rulings on observations. They are applied when observations are read, and never alter them."""
 
 from datetime import datetime
-from difflib import get_close_matches
 from typing import Any, Literal
 
 import numpy as np
 
 from mcweather.errors import InputError
 from mcweather.flags import Check
+from mcweather.sources.ids import near_match
 from mcweather.store import work
 from mcweather.store.database import Transaction
 from mcweather.store.network import NetworkStore
@@ -98,8 +98,8 @@ def _check_sensor(tx: Transaction, station: str, variable: str | None) -> None:
     sensors = read_sensors(tx)
     measured = sorted(sensors.loc[sensors["station"] == station, "variable"])
     if not measured:
-        near = get_close_matches(station, sorted(set(sensors["station"])), n=1)
-        hint = f'Did you mean "{near[0]}"?' if near else "Ids are text, spelled as in the data."
+        near = near_match(station, sorted(set(sensors["station"])))
+        hint = f'Did you mean "{near}"?' if near else "Ids are text, spelled as in the data."
         raise InputError(f'No station "{station}" has reported. {hint}')
     if variable and variable not in measured:
         raise InputError(f'Station "{station}" has never reported "{variable}". It has {", ".join(measured)}.')

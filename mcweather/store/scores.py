@@ -14,7 +14,7 @@ from mcweather.store.network import NetworkStore
 from mcweather.times import EPOCH, utc
 
 _KEYS = ("variable", "scenario", "method", "station", "gap")
-_SUMMED = dict.fromkeys(("hidden", "filled", "correct", "with_error", "inside_90"), "int32") | dict.fromkeys(
+_SUMMED = dict.fromkeys(("hidden", "suspect", "filled", "correct", "with_error", "inside_90"), "int32") | dict.fromkeys(
     ("sum_error", "sum_absolute_error", "sum_squared_error", "sum_truth", "sum_squared_truth"), "float64"
 )
 

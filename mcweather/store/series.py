@@ -10,8 +10,9 @@ import xarray as xr
 from mcweather.errors import InputError
 from mcweather.flags import COMPANIONS, Reason, Status
 from mcweather.quality.gaps import find_gaps
+from mcweather.sources.ids import near_match
 from mcweather.store import gaps
-from mcweather.store.bulk import stage, write_rows
+from mcweather.store.bulk import delete_slots, write_rows
 from mcweather.store.database import Transaction
 from mcweather.store.network import NetworkStore
 from mcweather.store.sensors import Grid, first_and_last, read_matrices, read_sensors, sensor_ids, span
@@ -85,7 +86,7 @@ def store_variable(tx: Transaction, store: NetworkStore, result: xr.Dataset, nam
     needs_row = (ids > 0) & ~(np.isin(new["reason"], _NO_ROW) & np.isnan(new["original"]))
     same = np.logical_and.reduce([(old[c] == new[c]) | ((old[c] != old[c]) & (new[c] != new[c])) for c in new])
     kept = had_row & needs_row & same
-    _delete(tx, _rows(had_row & ~kept, ids, grid, {}), grid.period)
+    delete_slots(tx, "series_values", _rows(had_row & ~kept, ids, grid, {}))
     estimated = np.isin(new["status"], (Status.FILLED, Status.REPLACED))
     write_rows(tx, "series_values", _rows(needs_row & ~kept, ids, grid, new | {"run_id": estimated * np.int32(run)}))
     found = find_gaps(result.assign({f"{name}_reason": (("time", "station"), new["reason"].astype(np.uint8))}))
@@ -113,7 +114,9 @@ def _chosen(kind: str, asked: Sequence[str] | None, present: list[str], period: 
     for name in asked or ():
         if name not in present:
             some = ", ".join(present[:12]) + (", ..." if len(present) > 12 else "")
-            raise InputError(f'The series has no {kind} "{name}" from {period}. It has {some or "none"}.')
+            near = near_match(name, present)
+            hint = f'Did you mean "{near}"?' if near else f"It has {some or 'none'}."
+            raise InputError(f'The series has no {kind} "{name}" from {period}. {hint}')
     return list(dict.fromkeys(asked or present))
 
 
@@ -143,14 +146,3 @@ def _rows(chosen: np.ndarray, ids: np.ndarray, grid: Grid, matrices: dict[str, n
         values = matrix[row, column].astype(_STORED[name])
         rows[name] = pd.arrays.IntegerArray(values, values == 0) if name in ("method", "reason", "run_id") else values
     return rows
-
-
-def _delete(tx: Transaction, keys: pd.DataFrame, period: Period) -> None:
-    if len(keys):
-        stage(tx, "outdated", "series_values", keys)
-        tx.execute(
-            "DELETE FROM series_values WHERE time BETWEEN :start AND :end "
-            "AND (sensor_id, time) IN (SELECT sensor_id, time FROM outdated)",
-            **period._asdict(),
-        )
-        tx.execute("DROP TABLE outdated")

@@ -1,0 +1,103 @@
+from datetime import datetime, timedelta
+from itertools import count
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from mcweather.errors import InputError
+from mcweather.flags import Check, Method, Reason, Status
+from mcweather.quality.gaps import find_gaps
+from mcweather.store import series
+from mcweather.store.network import connect
+
+FIRST, STEP = datetime(2024, 6, 1, 0, 10), timedelta(minutes=10)
+NUMBERS = count()
+nan = np.nan
+# By letter: observed, filled, replaced, silent, out of service, and rejected while out of service.
+CELLS = pd.DataFrame(
+    {
+        "o": (1.5, Status.OBSERVED, nan, 0, 0, nan, 0),
+        "f": (2.5, Status.FILLED, 0.1, Method.GRALS, 0, nan, 0),
+        "r": (3.5, Status.REPLACED, 0.2, Method.AUTO, Check.RANGE, 999, 0),
+        "s": (nan, Status.MISSING, nan, 0, 0, nan, Reason.NETWORK_SILENT),
+        "c": (nan, Status.MISSING, nan, 0, 0, nan, Reason.OUT_OF_SERVICE),
+        "x": (nan, Status.MISSING, nan, 0, Check.RANGE, 999, Reason.OUT_OF_SERVICE),
+    },
+    ["", "_status", "_standard_error", "_method", "_qc", "_original", "_reason"],
+    dtype=float,
+)
+
+
+def result(letters, first=0):
+    times = pd.date_range(FIRST + first * STEP, periods=len(letters), freq=STEP)
+    arrays = {f"air_temperature{suffix}": row.to_numpy()[:, None] for suffix, row in CELLS[list(letters)].iterrows()}
+    return xr.Dataset({k: (("time", "station"), v) for k, v in arrays.items()}, {"time": times, "station": ["A"]})
+
+
+def put(store, letters, first=0, run=1):
+    with store.writing() as tx:
+        series.store_variable(tx, store, result(letters, first), "air_temperature", run)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=15)
+@given(st.lists(st.tuples(st.integers(0, 7), st.text("ofrscx", min_size=1, max_size=5)), max_size=3))
+def test_overlapping_periods_end_as_if_stored_at_once(database_url, store, deliver, pieces):
+    with connect(database_url, f"n{next(NUMBERS)}", STEP, store.variables) as own:
+        deliver([1], into=own)
+        letters = "ffffssssccoof"
+        put(own, letters)
+        for first, piece in pieces:
+            put(own, piece, first)
+            letters = letters[:first] + piece + letters[first + len(piece) :]
+        read = series.read_result(own, FIRST, FIRST + 12 * STEP)
+        with own.reading() as tx:
+            gaps = tx.rows("SELECT * FROM gaps WHERE network_id = :network ORDER BY start_time")
+    expected = result(letters)
+    for name in expected:
+        np.testing.assert_array_equal(read[name], expected[name])
+    assert [(gap["start_time"], gap["end_time"], gap["steps"], gap["filled"]) for gap in gaps] == list(
+        find_gaps(expected)[["start", "end", "steps", "filled"]].itertuples(index=False, name=None)
+    )
+
+
+def test_the_view_speaks_in_words(store, deliver, query):
+    deliver([1])
+    put(store, "orsc", run=7)
+    assert query("SELECT * FROM series ORDER BY time") == [
+        ("main", "A", "air_temperature", FIRST, 1.5, None, "observed", None, None, 0, None, None, None),
+        ("main", "A", "air_temperature", FIRST + STEP, 3.5, None, "replaced", 0.2, "auto", 1, 999, None, 7),
+        (
+            "main",
+            "A",
+            "air_temperature",
+            FIRST + 2 * STEP,
+            None,
+            None,
+            "missing",
+            None,
+            None,
+            0,
+            None,
+            "network_silent",
+            None,
+        ),
+    ]
+    assert query("SELECT value FROM estimates") == [(3.5,)]
+
+
+def test_an_unchanged_estimate_keeps_its_run(store, deliver):
+    deliver([1])
+    put(store, "off", run=1)
+    put(store, "ofr", run=2)
+    assert series.read_result(store, *series.extent(store)).air_temperature_run.values.ravel().tolist() == [0, 1, 2]
+
+
+def test_asking_for_what_the_series_lacks_names_what_it_has(store, deliver):
+    deliver([1])
+    put(store, "o")
+    with pytest.raises(InputError, match=r'no variable "wind_speed".*air_temperature'):
+        series.read_result(store, FIRST, FIRST, ["wind_speed"])
