@@ -16,7 +16,7 @@ def sun_height(times: Times, sites: Sites) -> Floats:
     lat, lon = (np.nan_to_num(angle, nan=np.nanmedian(angle)) for angle in (sites.lat, sites.lon))
     stamps = pd.DatetimeIndex(times)
     hours = np.asarray((stamps - stamps.normalize()) / pd.Timedelta(hours=1))
-    day = stamps.dayofyear.to_numpy() + hours / 24
+    day = stamps.day_of_year.to_numpy() + hours / 24
     declination = solarposition.declination_spencer71(day)[:, None]
     hour_angle = (15 * (hours - 12) + solarposition.equation_of_time_spencer71(day) / 4)[:, None] + lon
     return np.cos(solarposition.solar_zenith_analytical(np.radians(lat), np.radians(hour_angle), declination))

@@ -16,8 +16,11 @@ from mcweather.filling.plan import Plan, Progress, site_groups
 from mcweather.filling.settings import FillSettings
 from mcweather.flags import Check, Method, Reason, Status
 from mcweather.quality.checks import run_checks
+from mcweather.quality.units import in_own_units
 
 GRID = ("time", "station")
+# What was set aside while reading, and whom the data belongs to.
+CARRIED = ("notes", "credit", "institution", "license", "acknowledgement")
 Names = str | list[str] | tuple[str, ...] | None
 
 
@@ -41,6 +44,8 @@ def fill(
     For each NAME the result holds the series, and NAME_status, NAME_standard_error, NAME_method, NAME_qc,
     NAME_original and NAME_reason; `mcweather.flags` lists their codes.
     """
+    table = (settings or FillSettings()).table
+    data = in_own_units(intake.observations(data, stations, table), table)
     checked = check(data, stations=stations, settings=settings)
     return fill_checked(checked, variables, start, end, method, stations=stations, settings=settings, progress=progress)
 
@@ -78,6 +83,7 @@ def fill_checked(
     chosen = np.isin(checked.station.values, checked.station.values if only is None else only)
 
     result = xr.Dataset(coords=checked.isel(time=rows).coords, attrs={"step_minutes": network.step_minutes})
+    result.attrs |= {key: checked.attrs[key] for key in CARRIED if key in checked.attrs}
     plan = Plan(network, series, method, settings)
     derive = plan.options.accepts_help
     spans = {name: catch_up.widened(rows, series[name]) for name in with_leaders(names, series, derive=derive)}

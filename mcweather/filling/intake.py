@@ -23,7 +23,7 @@ def observations(
     """NAME and NAME_qc for each known variable, on a regular grid, without any earlier run's estimates."""
     if not isinstance(data, xr.Dataset | pd.DataFrame):
         raise InputError(f"The data must be an xarray Dataset or a pandas DataFrame, not a {type(data).__name__}.")
-    data = to_dataset(data) if isinstance(data, pd.DataFrame) else on_grid(data)
+    data = to_dataset(data, variables=table) if isinstance(data, pd.DataFrame) else on_grid(data, variables=table)
     data = data.set_coords([name for name in data.data_vars if data[name].dims == ("station",)])
     names = [name for name in table if name in data]
     if not names:

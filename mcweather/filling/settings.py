@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from mcweather.variables import VARIABLES, Variable
+from mcweather.variables import Variable, variable_table
 
 
 class FillSettings(BaseModel):
@@ -24,7 +24,13 @@ class FillSettings(BaseModel):
     # The user's own variables; one named like a built-in takes its place.
     variables: tuple[Variable, ...] = ()
 
+    @field_validator("variables")
+    @classmethod
+    def _fit_together(cls, variables: tuple[Variable, ...]) -> tuple[Variable, ...]:
+        variable_table(variables)
+        return variables
+
     @property
     def table(self) -> dict[str, Variable]:
         """Every known variable, by name."""
-        return VARIABLES | {variable.name: variable for variable in self.variables}
+        return variable_table(self.variables)
