@@ -26,11 +26,14 @@ def choose_masks(
         period = np.arange(first, first + rows.stop - rows.start)
         return {name: {"real": _outages(mask).take(period, 0, mode="wrap")} for name, mask in reported.items()}
     observed = np.any([mask[rows] for mask in reported.values()], axis=0)
-    if scenario == "mixed":
-        return dict.fromkeys(reported, _mixed(observed, steps_per_day, rng))
-    if scenario == "block" or scenario == "spread" or scenario == "tail":
-        return dict.fromkeys(reported, {scenario: hide(observed, scenario, steps_per_day, rng)})
-    raise ConfigError(f'There is no scenario "{scenario}". Choose from {", ".join(SCENARIOS)}.')
+    match scenario:
+        case "mixed":
+            masks = _mixed(observed, steps_per_day, rng)
+        case "block" | "spread" | "tail":
+            masks = {scenario: hide(observed, scenario, steps_per_day, rng)}
+        case _:
+            raise ConfigError(f'There is no scenario "{scenario}". Choose from {", ".join(SCENARIOS)}.')
+    return dict.fromkeys(reported, masks)
 
 
 def _mixed(observed: Mask, steps_per_day: int, rng: np.random.Generator) -> dict[str, Mask]:

@@ -10,7 +10,8 @@ from mcweather.filling.physics import difference
 from mcweather.variables import VARIABLES, Variable
 
 KEYS = ("variable", "scenario", "method", "station", "gap")
-COUNTS = ("hidden", "filled", "correct", "with_error", "inside_90")
+# `suspect` counts the hidden values that the checks doubt, and `inside_90` is out of `with_error`.
+COUNTS = ("hidden", "suspect", "filled", "correct", "with_error", "inside_90")
 SUMS = ("sum_error", "sum_absolute_error", "sum_squared_error", "sum_truth", "sum_squared_truth")
 
 GAP_CLASSES = ("0-30 min", "30 min-2 h", "2-12 h", "12-48 h", "over 48 h")
@@ -20,9 +21,9 @@ NORMAL_90 = 1.645
 BASELINES = ("idw", "linear")
 
 
-def tally(variable: Variable, truth: Floats, estimate: Floats, standard_error: Floats) -> pd.DataFrame:
-    """The counts and sums of each hidden value. A direction errs the short way round, and a wrong category by 1."""
-    error = difference(variable, estimate, truth)
+def tally(variable: Variable, truth: Floats, estimate: Floats | float, standard_error: Floats | float) -> pd.DataFrame:
+    """What each estimate adds to the table. A direction errs the short way round, and a wrong category by 1."""
+    error = difference(variable, np.asarray(estimate), truth)
     if variable.kind == "categorical":
         error = np.abs(np.sign(error))
     filled = np.isfinite(error)

@@ -46,17 +46,18 @@ class Record:
         present = [name for name in self.settings.table if name in self.data]
         return intake.chosen_names(None if variables is None else list(variables), present)
 
-    def truth(self, rows: slice) -> dict[str, Floats]:
-        """What the checks do not reject. Suspect values count: they are published, and are often the hardest."""
+    def truth(self, rows: slice) -> dict[str, tuple[Floats, Mask]]:
+        """What the checks keep, and which of it they doubt. That counts too: it is published, and often hardest."""
         margin = CHECK_MARGIN_DAYS * self.steps_per_day
         first = max(rows.start - margin, 0)
         around = self.data.isel(time=slice(first, rows.stop + margin))
         checked = check(around, stations=self.stations, settings=self.settings)
+        checked = checked.isel(time=slice(rows.start - first, rows.stop - first))
         truth = {}
         for name in self.names():
             series = Series(self.settings.table[name], checked[name].values, checked[f"{name}_qc"].values)
             values = np.where(series.kept, series.raw.clip(*series.variable.limits), np.nan)
-            truth[name] = values[rows.start - first : rows.stop - first]
+            truth[name] = values, series.kept & np.isnan(series.trusted)
         return truth
 
 
@@ -79,15 +80,14 @@ class Trial:
         masks = choose_masks(scenario, reported, rows, record.steps_per_day, rng)
         copy = record.data.isel(time=slice(None if ahead else rows.stop))
         self.holdouts = {}
-        for name, truth in record.truth(rows).items():
+        for name, (truth, suspect) in record.truth(rows).items():
             hidden = np.any(list(masks[name].values()), axis=0) & np.isfinite(truth)
             values, qc = copy[name].values.copy(), copy[f"{name}_qc"].values.copy()
             values[rows][hidden], qc[rows][hidden] = np.nan, 0
             copy = copy.assign({name: (GRID, values), f"{name}_qc": (GRID, qc)})
             if hidden.any():
-                self.holdouts[name] = Holdouts(
-                    np.nonzero(hidden), truth[hidden], self._labels(masks[name], hidden, truth)
-                )
+                labels = self._labels(masks[name], hidden, truth).assign(suspect=suspect[hidden])
+                self.holdouts[name] = Holdouts(np.nonzero(hidden), truth[hidden], labels)
         # The checks run again, so that they learn nothing from the hidden values either.
         self.checked = check(copy, stations=record.stations, settings=record.settings)
 
@@ -100,12 +100,17 @@ class Trial:
         result = fill_checked(self.checked, names, start, end, method, stations=self.record.stations, settings=settings)
         parts = []
         for name in names:
-            holdouts = self.holdouts[name]
-            estimate, error = (result[key].values[holdouts.cells] for key in (name, f"{name}_standard_error"))
-            each = tally(settings.table[name], holdouts.truth.astype(float), estimate, error)
-            each = each.join(holdouts.labels).assign(variable=name, method=method)
-            parts.append(each.groupby(list(KEYS), observed=True, as_index=False).sum())
+            cells = self.holdouts[name].cells
+            estimate, error = result[name].values[cells], result[f"{name}_standard_error"].values[cells]
+            parts.append(self.tabulate(name, method, estimate, error))
         return combine(parts)
+
+    def tabulate(self, name: str, method: str, estimate: Floats | float, error: Floats | float) -> pd.DataFrame:
+        """The scores of the given estimates of one variable's holdouts, with their standard errors."""
+        holdouts = self.holdouts[name]
+        each = tally(self.record.settings.table[name], holdouts.truth.astype(float), estimate, error)
+        each = each.join(holdouts.labels).assign(variable=name, method=method)
+        return each.groupby(list(KEYS), observed=True, as_index=False).sum()
 
     def _labels(self, masks: dict[str, Mask], hidden: Mask, truth: Floats) -> pd.DataFrame:
         """A gap's length includes any real gap that the holdout joins."""

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from pydantic import Field, PositiveInt
 from scipy import sparse
 from scipy.sparse.csgraph import laplacian
@@ -12,7 +11,9 @@ from scipy.sparse.csgraph import laplacian
 from mcweather.arrays import Floats, Mask
 from mcweather.graphs.spatial import neighbour_graph
 from mcweather.graphs.temporal import lag_graph
+from mcweather.methods.anomalies import network_level
 from mcweather.methods.base import Estimate, MethodOptions, Problem
+from mcweather.methods.linear import interpolate
 
 
 def complete_anomalies(problem: Problem, solve: Callable[[Floats, Mask], Floats]) -> Estimate:
@@ -22,23 +23,14 @@ def complete_anomalies(problem: Problem, solve: Callable[[Floats, Mask], Floats]
     A low-rank model says nothing of an instant without observations: that is interpolated in time.
     """
     values, observed = problem.values.astype(float), problem.observed
-    centre = _centre(values, observed)
+    centre = np.add.outer(*network_level(values))
     anomalies = np.where(observed, values - centre, 0)
     scale = np.sqrt(np.mean(anomalies[observed] ** 2))
     if scale > 1e-9 * np.abs(centre).max():
         centre += scale * solve(anomalies / scale, observed)
     completed = np.where(observed, values, centre)
     completed[~observed.any(1)] = np.nan
-    return Estimate(pd.DataFrame(completed).interpolate(limit_direction="both").to_numpy(copy=True))
-
-
-def _centre(values: Floats, observed: Mask) -> Floats:
-    known, per_instant = np.where(observed, values, 0), np.maximum(observed.sum(1), 1)
-    offsets = known.sum(0) / observed.sum(0)
-    for _ in range(20):
-        means = (known.sum(1) - observed @ offsets) / per_instant
-        offsets = (known.sum(0) - means @ observed) / observed.sum(0)
-    return means[:, None] + offsets
+    return Estimate(interpolate(completed))
 
 
 def components(matrix: Floats) -> tuple[Floats, Floats]:

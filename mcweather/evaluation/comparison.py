@@ -1,0 +1,160 @@
+"""Score several methods on the same holdouts."""
+
+import logging
+import time
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from mcweather.errors import ConfigError, InputError, SolverError
+from mcweather.evaluation.scores import COUNTS, SUMS, summarise
+from mcweather.evaluation.trial import Record, Trial
+from mcweather.evaluation.weeks import latest_weeks
+from mcweather.filling.plan import Progress
+from mcweather.filling.settings import FillSettings
+from mcweather.methods.base import load_method
+
+log = logging.getLogger(__name__)
+
+METHODS = ("linear", "idw", "pca", "softimpute", "rtrmc", "grals", "auto")
+# The paper's six cases. None bridges the edges of gaps, which would stand in for the temporal graph.
+ABLATION: dict[str, dict[str, Any]] = {
+    case: dict.fromkeys(zeroed, 0) | {"bridge": False}
+    for case, zeroed in {
+        "GRALS": (),
+        "all λ = 0": ("lambda_time", "lambda_space", "lambda_a", "lambda_b"),
+        "λ_a = λ_b = 0": ("lambda_a", "lambda_b"),
+        "λ_L = 0": ("lambda_time", "lambda_space"),
+        "no spatial graph": ("lambda_space",),
+        "no temporal graph": ("lambda_time",),
+    }.items()
+}
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A method with its options."""
+
+    method: str
+    options: dict[str, Any]
+
+    @classmethod
+    def of(cls, method: str, options: Mapping[str, Any] | None = None) -> "Contender":
+        """Validated, with every option spelt out, so that equal contenders compare equal."""
+        return cls(method, load_method(method, options)[1].model_dump(mode="json"))
+
+    @classmethod
+    def parse(cls, text: str, settings: FillSettings) -> "Contender":
+        """`grals` with the options in use, a preset as `grals:paper_block`, or `grals:rank=10,lags=[1,2]`."""
+        method, _, detail = text.partition(":")
+        in_use = settings.options.get(method, {})
+        if "=" not in detail:
+            return cls.of(method, {"preset": detail} if detail else in_use)
+        try:
+            return cls.of(method, in_use | tomllib.loads(f"options = {{{detail}}}")["options"])
+        except tomllib.TOMLDecodeError:
+            raise ConfigError(f'"{text}" cannot be read. Write options as grals:rank=10,bridge=false.') from None
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Where contenders meet: a draw of holdouts for each week, mask and scenario."""
+
+    record: Record
+    names: Sequence[str]
+    weeks: Sequence[slice]
+    masks: int
+    scenarios: Sequence[str]
+    seed: int
+
+    @property
+    def period(self) -> tuple[pd.Timestamp, pd.Timestamp]:
+        times = self.record.data.indexes["time"]
+        return times[self.weeks[0].start], times[self.weeks[-1].stop - 1]
+
+    def run(
+        self, contenders: Mapping[str, Contender], *, standard_errors: bool = False, progress: Progress | None = None
+    ) -> pd.DataFrame:
+        """Scores summed over the stations, with each contender's label as `method`, its `draw` and its CPU `seconds`.
+
+        No fill sees anything later than its week.
+        """
+        draws, parts = list(product(self.weeks, range(self.masks), self.scenarios)), []
+        for draw, (rows, mask, scenario) in enumerate(draws):
+            rng = np.random.default_rng([self.seed, rows.start, mask, crc32(scenario.encode())])
+            trial = Trial(self.record, rows, scenario, rng, ahead=False)
+            for done, (label, contender) in enumerate(contenders.items(), draw * len(contenders) + 1):
+                for name in (name for name in self.names if name in trial.holdouts):
+                    parts.append(_score(trial, name, contender, standard_errors).assign(method=label, draw=draw))
+                if progress:
+                    progress(contender.method, done / (len(draws) * len(contenders)))
+        if not parts:
+            raise InputError(f"There is nothing to hide for {', '.join(self.scenarios)}. Choose another scenario.")
+        return pd.concat(parts, ignore_index=True)
+
+
+def _score(trial: Trial, name: str, contender: Contender, standard_errors: bool) -> pd.DataFrame:
+    in_use = trial.record.settings
+    options = in_use.options | {contender.method: contender.options}
+    settings = in_use.model_copy(update={"options": options, "standard_errors": standard_errors})
+    began = time.process_time()
+    try:
+        scores = trial.score(contender.method, settings, [name])
+    except SolverError as error:
+        log.warning("%s filled nothing in one week. %s", contender.method, error)
+        scores = trial.tabulate(name, contender.method, np.nan, np.nan)
+    totals = scores.groupby(["variable", "scenario", "gap"], observed=True, as_index=False)[[*COUNTS, *SUMS]].sum()
+    return totals.assign(seconds=time.process_time() - began)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The columns of `scores.summarise`. `overall` adds the CPU seconds of one fill."""
+
+    overall: pd.DataFrame
+    by_gap: pd.DataFrame
+    period: tuple[pd.Timestamp, pd.Timestamp]
+    weeks: int
+
+
+def evaluate(
+    data: xr.Dataset | pd.DataFrame,
+    methods: Sequence[str] = METHODS,
+    *,
+    variables: Sequence[str] | None = None,
+    stations: pd.DataFrame | None = None,
+    settings: FillSettings | None = None,
+    scenarios: Sequence[str] = ("block", "spread", "real"),
+    weeks: int = 2,
+    masks: int = 1,
+    ablation: bool = False,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Evaluation:
+    """Compare `methods` (see `Contender.parse`) on the latest `weeks`, and with `ablation` the six cases of GRALS."""
+    if min(weeks, masks) < 1 or not (methods or ablation):
+        raise InputError("A comparison needs at least one method, one week and one mask.")
+    record = Record.of(data, stations, settings)
+    names, settings = record.names(variables), record.settings
+    contenders = {text: Contender.parse(text, settings) for text in methods}
+    if ablation:
+        in_use = settings.options.get("grals", {})
+        contenders |= {case: Contender.of("grals", in_use | pinned) for case, pinned in ABLATION.items()}
+    contest = Contest(record, names, latest_weeks(record, names, weeks), masks, list(dict.fromkeys(scenarios)), seed)
+    scores = contest.run(contenders, standard_errors=settings.standard_errors, progress=progress)
+    scores["method"] = pd.Categorical(scores["method"], list(contenders))
+    by = ["variable", "scenario", "method"]
+    seconds = scores.drop_duplicates([*by, "draw"]).groupby(by, observed=True)["seconds"].mean()
+    return Evaluation(
+        summarise(scores, by, settings.table).join(seconds, on=by),
+        summarise(scores, ["variable", "method", "gap"], settings.table),
+        contest.period,
+        len(contest.weeks),
+    )
