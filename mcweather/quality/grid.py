@@ -249,17 +249,14 @@ def _scatter(
 
 
 def _step_of(parts: dict[str, pd.DataFrame], stamps: Ints) -> int:
-    """The finest interval that a fair share of the series have. Blank rows count where the stamps are regular."""
     spans = np.diff(np.unique(stamps))
-    interval = steps.interval_of(spans)
-    if interval in steps.STEPS and interval >= 5 * steps.MINUTE and not (spans % interval).any():
-        return interval
+    rows = int(np.gcd.reduce(spans))
     intervals = [
         steps.interval_of(np.diff(times.to_numpy()))
         for part in parts.values()
         for _, times in part["time"][part["value"].notna()].groupby(part["station"][part["value"].notna()].to_numpy())
     ]
-    return steps.network_step(np.array(intervals, dtype=np.int64))
+    return steps.network_step(np.array(intervals, dtype=np.int64), rows)
 
 
 def _slotted(part: pd.DataFrame, variable: Variable, grid: Grid, ids: np.ndarray, tally: Counter[str]) -> dict:

@@ -17,7 +17,7 @@ REMARKS = {
     "moved": "{count:,} values had a stamp off the grid, and went to the nearest slot.",
     "displaced": "{count:,} values were set aside because another lay nearer to their slot.",
     "combined": "{count:,} values were finer than the step, and were combined by their variable's rule.",
-    "incomplete": "{count:,} intervals had too few of their finer values, and count as gaps until the rest arrive.",
+    "incomplete": "{count:,} intervals had too few of their finer values, and count as gaps.",
     "coarse": "{count:,} totals cover more than one step, and will be spread over their interval.",
 }
 

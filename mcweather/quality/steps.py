@@ -55,11 +55,16 @@ def interval_of(spans: Ints) -> int:
     return divisor if 5 * MINUTE <= divisor < interval and divisor in STEPS else interval
 
 
-def network_step(intervals: Ints) -> int:
-    """The interval that most series have, the shorter on a tie."""
+def network_step(intervals: Ints, rows: int = 0) -> int:
+    """The interval that most series have, the shorter on a tie.
+
+    If the rows, blank ones included, all lie on a usual grid of `rows`, that is the step: no value need move.
+    """
+    if rows in STEPS and rows >= USUAL_STEP:
+        return rows
     found, counts = np.unique(intervals[intervals > 0], return_counts=True)
     if not len(found):
-        return USUAL_STEP
+        return rows if rows in STEPS else USUAL_STEP
     usable = found <= HOUR
     if not usable.any():
         raise InputError(

@@ -21,7 +21,7 @@ SPELLINGS = {
     r"(°|deg(rees?)?)?k(elvin)?": "K",
     r"°|deg(rees?)?\.?(true|north)?|graden?|grad": "degree",
     r"%(rh)?|percent|pct": "percent",
-    r"m/s(ec)?|ms-1|mps|met(er|re)s?/second": "m/s",
+    r"m/s(ec)?|ms(-1)?|mps|met(er|re)s?/second": "m/s",
     r"km/(h|u|hr)|kmh(-1)?|kph": "km/hour",
     r"kts?|kn|knots?": "knot",
     r"mph": "mile/hour",
@@ -33,7 +33,7 @@ SPELLINGS = {
     r"mm|kg/m2|kgm-2|l/m2": "mm",
     r"mm/(h|hr|u)|mmh-1": "mm/hour",
     r"kgm-2s-1|kg/m2/s": "mm/s",
-    r"w/m\^?2|wm-2": "W/m**2",
+    r"w/m2|wm-?2": "W/m**2",
     r"fraction|1": "dimensionless",
 }
 
@@ -115,6 +115,11 @@ def conversion(units: str, variable: Variable) -> Conversion | None:
             continue
         return Conversion(float(f"{(large - zero) / 1e6 * factor / own_factor:.13g}"), round(float(zero), 12), per)
     return None
+
+
+def is_spelled_unit(text: str, variable: Variable) -> bool:
+    """Stricter than `conversion`, for a part of a name that may as well be "max" or "10m"."""
+    return _spelled(text)[1] in SPELLINGS.values() and not text[:1].isdigit() and bool(conversion(text, variable))
 
 
 def declared_conversion(units: str, variable: Variable, place: str = "") -> Conversion:

@@ -1,0 +1,81 @@
+"""A drop folder as a source: each file is a delivery."""
+
+import glob
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from mcweather.errors import InputError, SourceError
+from mcweather.sources.base import Delivery, Request, Source
+from mcweather.sources.deliveries import delivery_of
+from mcweather.sources.formats import is_data, open_tables, reading
+from mcweather.sources.layout import NoObservationsError, Vocabulary, find_layout
+from mcweather.sources.reader import Reader
+from mcweather.sources.settings import FileSettings
+
+
+def find_files(path: Path) -> dict[str, Path] | None:
+    """The data files of a folder and those below it, of a pattern, or the one file; None if there is no such place.
+
+    Each is named by its path from the folder.
+    """
+    if path.is_file():
+        return {path.name: path}
+    root = next(folder for folder in (path, *path.parents) if folder.is_dir() or folder == folder.parent)
+    pattern = "**/*" if root == path else str(path.relative_to(root))
+    if not glob.has_magic(Path(pattern).parts[0]):
+        return None
+    found = {file.relative_to(root): file for file in root.glob(pattern) if file.is_file()}
+    return {name.as_posix(): found[name] for name in sorted(found) if is_data(name.parts)}
+
+
+class FolderSource(Source):
+    def __init__(self, settings: FileSettings, base: Path) -> None:
+        self.settings, self.path = settings, base / settings.path.expanduser()
+
+    def deliveries(self, request: Request) -> Iterator[Delivery]:
+        files = find_files(self.path)
+        if files is None:
+            raise SourceError(f"{self.path} does not exist. Create the folder, or correct the source's path.")
+        words = Vocabulary(self.settings, request.variables, request.stations)
+        states = {}
+        for name, path in files.items():
+            with suppress(FileNotFoundError):
+                states[name] = path.stat()
+        for name in sorted(states, key=lambda name: states[name].st_mtime_ns):
+            path, stamp = files[name], self._stamp(files[name])
+            if request.stamps.get(name) != stamp:
+                add = partial(self._add, path, name, stamp)
+                yield delivery_of(name, add, request, self.settings, self._fingerprint(path, name, words), stamp)
+
+    def _stamp(self, path: Path) -> str:
+        try:
+            state = path.stat()
+        except OSError:
+            return ""
+        return f"{state.st_size}:{state.st_mtime_ns}:{state.st_ctime_ns}"
+
+    def _add(self, path: Path, name: str, stamp: str, reader: Reader) -> None:
+        with reading(name):
+            reader.add(open_tables(path, name, self.settings, reader.words.score))
+        if self._stamp(path) != stamp:
+            raise InputError(f"{name} is still being written. It will be read on the next run.")
+
+    def _fingerprint(self, path: Path, name: str, words: Vocabulary) -> str | None:
+        """Of the content and of what it is taken for: two dry gauges' files differ only in their names."""
+        try:
+            with reading(name), path.open("rb") as file:
+                meaning = sorted(set(self._meaning(path, name, words)))
+                digest = hashlib.file_digest(file, "sha256")
+        except InputError:
+            return None  # reading it will say why
+        digest.update(repr(meaning).encode())
+        return digest.hexdigest()
+
+    def _meaning(self, path: Path, name: str, words: Vocabulary) -> Iterable[tuple[str, str]]:
+        for table in open_tables(path, name, self.settings, words.score):
+            with suppress(NoObservationsError):
+                layout = find_layout(table, words, next(table.batches(), None))
+                yield from ((each.station or "", each.variable or "") for each in layout.fields)
