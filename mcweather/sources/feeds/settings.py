@@ -28,9 +28,10 @@ class Area(BaseModel):
 class FeedSettings(BaseModel):
     """Every station of the publisher, unless `stations` or `area` chooses some: then those that either names."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     kind: Literal["feed"] = "feed"
+    name: str | None = None
     provider: FeedName
     stations: tuple[str, ...] = ()
     area: Area | None = None

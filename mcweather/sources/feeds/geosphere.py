@@ -1,0 +1,75 @@
+"""GeoSphere Austria: one query per day. wetterdienst's one per station would pass the hourly limit in every run."""
+
+import json
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from functools import partial
+from types import MappingProxyType
+from urllib.parse import urlencode
+
+import polars as pl
+
+from mcweather.errors import SourceError
+from mcweather.sources.base import Request
+from mcweather.sources.feeds.link import Limit
+from mcweather.sources.feeds.publisher import DAY, RECHECK, Parameter, Piece, Publisher, wanted_slots
+from mcweather.times import Period, floor, utc
+
+HOST = "dataset.api.hub.geosphere.at"
+VALUES = f"https://{HOST}/v1/station/historical/klima-v2-10min"
+# A day of these stays under the limit of a million values.
+STATIONS_PER_QUERY = 500
+
+
+class GeoSphere(Publisher):
+    title = "GeoSphere Austria"
+    credit = "Source: GeoSphere Austria, CC BY 4.0."
+    host = HOST
+    limits = (Limit(4, 1), Limit(240, 3600))
+    parameters = MappingProxyType(
+        {
+            "tl": Parameter("air_temperature", "degC"),
+            "rf": Parameter("relative_humidity", "%"),
+            "p": Parameter("air_pressure", "hPa"),
+            "ffam": Parameter("wind_speed", "m s-1"),
+            "ffx": Parameter("wind_speed_of_gust", "m s-1"),
+            "dd": Parameter("wind_from_direction", "degree"),
+            "rr": Parameter("precipitation_amount", "mm"),
+            "cglo": Parameter("global_radiation", "W m-2"),
+        }
+    )
+
+    def usual(self, stations: pl.DataFrame) -> pl.DataFrame:
+        # A site can be listed twice: by itself, and as the last part of a longer, joined series.
+        longest_first = stations.sort("start_timestamp", "station_id")
+        return longest_first.unique(["latitude", "longitude", "elevation"], keep="first")
+
+    def pieces(self, stations: Sequence[str], request: Request) -> Iterator[Piece]:
+        now = utc()
+        for name, period in wanted_slots(request, DAY):
+            edition = f"{floor(now, RECHECK):%FT%H}" if period.end < now - DAY else None
+            yield Piece(name, period, partial(self._fetch, stations, period), edition)
+
+    def _fetch(self, stations: Sequence[str], period: Period) -> pl.DataFrame:
+        groups = (stations[first : first + STATIONS_PER_QUERY] for first in range(0, len(stations), STATIONS_PER_QUERY))
+        rows = pl.concat(frame for group in groups for frame in self._query(group, period))
+        calm = (pl.col("parameter") == "dd") & (pl.col("value") == 0)  # north is written 360
+        return rows.filter(~calm)
+
+    def _query(self, stations: Sequence[str], period: Period) -> Iterator[pl.DataFrame]:
+        query = {
+            "parameters": ",".join(self.parameters),
+            "start": f"{period.start:%Y-%m-%dT%H:%M}",
+            "end": f"{period.end:%Y-%m-%dT%H:%M}",
+            "station_ids": ",".join(stations),
+            "output_format": "geojson",
+        }
+        reply = json.loads(self.link.get(f"{VALUES}?{urlencode(query, safe=',:')}"))
+        if not reply["features"]:
+            raise SourceError("the reply holds no station")
+        times = pl.Series([utc(datetime.fromisoformat(stamp)) for stamp in reply["timestamps"]], dtype=pl.Datetime)
+        for feature in reply["features"]:
+            found = feature["properties"]
+            columns = {code: pl.Series(found["parameters"][code]["data"], dtype=pl.Float64) for code in self.parameters}
+            rows = pl.DataFrame(columns | {"timestamp": times}).unpivot(index="timestamp", variable_name="parameter")
+            yield rows.with_columns(station_id=pl.lit(str(found["station"])))
