@@ -1,6 +1,6 @@
 """`mcweather.fill`, and its two halves for callers that check once and fill in pieces."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from mcweather.filling.settings import FillSettings
 from mcweather.flags import Check, Method, Reason, Status
 from mcweather.quality.checks import run_checks
 from mcweather.quality.units import in_own_units
+from mcweather.variables import Variable
 
 GRID = ("time", "station")
 # What was set aside while reading, and whom the data belongs to.
@@ -45,8 +46,7 @@ def fill(
     NAME_original and NAME_reason; `mcweather.flags` lists their codes.
     """
     table = (settings or FillSettings()).table
-    data = in_own_units(intake.observations(data, stations, table), table)
-    checked = check(data, stations=stations, settings=settings)
+    checked = _with_checks(in_own_units(intake.observations(data, stations, table), table), stations, table)
     return fill_checked(checked, variables, start, end, method, stations=stations, settings=settings, progress=progress)
 
 
@@ -55,12 +55,15 @@ def check(
 ) -> xr.Dataset:
     """The observations on their grid, with the checks that each one failed in NAME_qc."""
     table = (settings or FillSettings()).table
-    checked = intake.observations(data, stations, table)
-    network = Network.of(checked, stations)
-    series = network.series(checked, table)
+    return _with_checks(intake.observations(data, stations, table), stations, table)
+
+
+def _with_checks(data: xr.Dataset, stations: pd.DataFrame | None, table: Mapping[str, Variable]) -> xr.Dataset:
+    network = Network.of(data, stations)
+    series = network.series(data, table)
     raw, given = {name: one.raw for name, one in series.items()}, {name: one.qc for name, one in series.items()}
     failed = run_checks(raw, given, table, network.sites, network.times, network.step_minutes)
-    return checked.assign({f"{name}_qc": (GRID, network.by_station(bits)) for name, bits in failed.items()})
+    return data.assign({f"{name}_qc": (GRID, network.by_station(bits)) for name, bits in failed.items()})
 
 
 def fill_checked(
