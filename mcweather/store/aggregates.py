@@ -1,8 +1,8 @@
 """Hourly, daily and monthly statistics, each with its counts of observed, filled and missing values."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Literal
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from mcweather.arrays import Floats, Mask
 from mcweather.flags import Status
 from mcweather.store import cf
-from mcweather.store.parts import DAY, TICK, run_ids, step_of
+from mcweather.store.parts import DAY, TICK, run_ids, series_names, step_of
 from mcweather.store.provenance import Provenance
 from mcweather.store.tables import Block
 from mcweather.variables import Variable
@@ -36,6 +36,8 @@ class Rules:
     min_coverage: float = 0.8
     # Count the estimates as missing.
     observed_only: bool = False
+    # Only these; the others may still serve as weights.
+    variables: tuple[str, ...] = ()
 
 
 def statistics(variable: Variable) -> tuple[str, ...]:
@@ -53,10 +55,13 @@ def whole_periods(start: pd.Timestamp, end: pd.Timestamp, period: Period) -> tup
     return first.start_time + TICK, (last + 1).start_time
 
 
-def aggregate(parts: Iterable[xr.Dataset], variables: list[Variable], rules: Rules) -> Iterator[xr.Dataset]:
+def aggregate(parts: Iterator[xr.Dataset], provenance: Provenance, rules: Rules) -> Iterator[xr.Dataset]:
     """Reduce the parts of a result, which must break between days. `time` becomes the start of each period."""
+    if (first := next(parts, None)) is None:
+        return
+    variables = [provenance.variable(name) for name in rules.variables or series_names(first)]
     length = pd.Timedelta(hours=1) if rules.period == "hour" else DAY
-    tallies = (_tally_part(part, variables, length, rules) for part in parts)
+    tallies = (_tally_part(part, variables, length, rules) for part in chain([first], parts))
     if rules.period != "month":
         for tally in tallies:
             yield _finish(tally.assign(end=tally["time"] + length), variables)

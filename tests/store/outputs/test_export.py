@@ -5,19 +5,17 @@ import xarray as xr
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from mcweather.errors import InputError
 from mcweather.store.aggregates import Rules
-from mcweather.store.export import export, parse_span
+from mcweather.store.export import export
 
 nan = np.nan
-STORED = (pd.Timestamp("2020-01-01"), pd.Timestamp("2030-01-01"))
 
 
 @pytest.fixture
 def statistics(reader, provenance, tmp_path):
-    def compute(data, *rules, variables=(), **more):
+    def compute(data, *rules, **more):
         path, span = tmp_path / "out.parquet", data.indexes["time"][[0, -1]]
-        export(reader(data), path, provenance, *span, rules=Rules(*rules, **more), variables=variables)
+        export(reader(data), path, provenance, *span, rules=Rules(*rules, **more))
         return pd.read_parquet(path)
 
     return compute
@@ -93,7 +91,7 @@ def test_statistics_in_netcdf_have_bounds_and_counts(awkward, provenance, reader
     assert (back.run_id.item(), back.acknowledgement) == (7, provenance.credit)
 
 
-def test_a_selection_is_read_in_parts_of_bounded_size(result, provenance, tmp_path, small_parts):
+def test_a_long_period_is_read_in_parts_of_bounded_size(result, provenance, tmp_path, small_parts):
     data = result(air_temperature=np.ones((144 * 40, 4)), wind_speed=np.ones((144 * 40, 4)))
     sizes = []
 
@@ -102,37 +100,7 @@ def test_a_selection_is_read_in_parts_of_bounded_size(result, provenance, tmp_pa
         return data.sel(time=slice(start, end))
 
     span = data.indexes["time"][[0, -1]]
-    export(read, tmp_path / "out.csv", provenance, *span, variables=["wind_speed"], stations=["s02"])
+    export(read, tmp_path / "out.csv", provenance, *span)
     table = pd.read_csv(tmp_path / "out.csv")
-    assert (len(table), set(table.station), set(table.variable)) == (144 * 40, {"s02"}, {"wind_speed"})
+    assert len(table) == len(table.drop_duplicates()) == 144 * 40 * 8
     assert max(sizes) <= 5000
-
-
-@pytest.mark.parametrize(
-    ("choice", "message"), [({"stations": ["0489"]}, 'mean "00489"'), ({"variables": ["windspeed"]}, '"wind_speed"')]
-)
-def test_an_unknown_name_gets_its_near_match(awkward, provenance, reader, tmp_path, choice, message):
-    with pytest.raises(InputError, match=message):
-        export(reader(awkward), tmp_path / "out.nc", provenance, *awkward.indexes["time"][[0, -1]], **choice)
-
-
-@pytest.mark.parametrize(
-    ("text", "first", "last"),
-    [
-        ("2024", "2024-01-01 00:00:01", "2025-01-01"),
-        ("2024-02", "2024-02-01 00:00:01", "2024-03-01"),
-        ("2024-02-29", "2024-02-29 00:00:01", "2024-03-01"),
-        ("2024-02-29T12:00+01:00", "2024-02-29 11:00", "2024-02-29 11:00"),
-    ],
-)
-def test_a_date_stands_for_all_its_stamps(text, first, last):
-    assert parse_span(text, text, STORED) == [pd.Timestamp(first), pd.Timestamp(last)]
-
-
-@pytest.mark.parametrize(
-    ("start", "end", "message"),
-    [("01.02.2024", None, "not a date"), ("2024-03", "2024-02", "is after"), ("2031", None, "Nothing is stored")],
-)
-def test_a_bad_period_is_refused(start, end, message):
-    with pytest.raises(InputError, match=message):
-        parse_span(start, end, STORED)

@@ -63,9 +63,12 @@ def test_a_moved_station_stands_where_it_stood_at_the_end_of_the_file(awkward, p
 def test_archive_and_exports_pass_the_cf_checker(awkward, provenance, reader, tmp_path, unavailable):
     checker = which("compliance-checker", path=Path(sys.executable).parent) or unavailable("no compliance-checker")
     span = awkward.indexes["time"][[0, -1]]
+
     # The checker's time grows with the square of the variables, so no file has them all with every companion.
-    some = awkward[[name for name in awkward if name.startswith(("air_temperature", "ground"))]]
-    publish_month(tmp_path, "2024-06", reader(some), provenance, final=True)
+    def only(*variables):
+        return reader(awkward[[name for name in awkward if name.startswith(variables)]])
+
+    publish_month(tmp_path, "2024-06", only("air_temperature", "ground"), provenance, final=True)
     bare = awkward[[name + suffix for name in VARIABLES for suffix in ("", "_status")]].reset_coords(drop=True)
     write_netcdf(bare.isel(time=[0], station=[0]), tmp_path / "bare.nc")
     for name, rules, variables in (
@@ -73,7 +76,7 @@ def test_archive_and_exports_pass_the_cf_checker(awkward, provenance, reader, tm
         ("hourly", Rules("hour"), ["air_temperature", "wind_from_direction"]),
         ("monthly", Rules("month"), ["precipitation_amount", "ground"]),
     ):
-        export(reader(awkward), tmp_path / f"{name}.nc", provenance, *span, rules=rules, variables=variables)
+        export(only(*variables), tmp_path / f"{name}.nc", provenance, *span, rules=rules)
     files = sorted(tmp_path.rglob("*.nc"))
     # ACDD wants a standard name on everything, but CF has none for a run's id or a user's own variable.
     for options in ("-t cf:1.11 -c strict", "-t acdd:1.3 -c lenient -s check_var_standard_name"):

@@ -1,0 +1,159 @@
+"""What each Airflow task calls. The steps are imported only when a task runs, so that DAG files parse at once."""
+
+import inspect
+import logging
+from collections.abc import Callable
+from datetime import datetime
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import get_current_context
+from airflow.sdk.exceptions import AirflowFailException
+
+from mcweather.config import Network
+from mcweather.errors import McweatherError, SourceError, StoreError
+from mcweather.times import parse_time
+
+if TYPE_CHECKING:
+    from mcweather.pipeline.summary import Summary
+
+log = logging.getLogger(__name__)
+
+
+def bound(step: Callable[..., Any], network: Network) -> Callable[..., Any]:
+    """`step` for one network, whose settings thus stay out of Airflow's database. Hopeless errors are not retried."""
+
+    @wraps(step)
+    def call(*arguments: Any, **named: Any) -> Any:
+        try:
+            return step(network, *arguments, **named)
+        except (StoreError, SourceError):
+            raise
+        except McweatherError as error:
+            raise AirflowFailException(str(error)) from None
+
+    signature = inspect.signature(step)
+    call.__signature__ = signature.replace(parameters=list(signature.parameters.values())[1:])  # type: ignore[attr-defined]
+    return call
+
+
+def ingest(network: Network) -> dict[str, int]:
+    """A delivery that fails is an alarm of the health DAG, and is tried again by the next ingestion."""
+    from mcweather.pipeline.ingest import ingest
+
+    outcome = ingest(network, _due())
+    for message in [*outcome.failures.values(), *outcome.notes]:
+        log.warning("%s", message)
+    return {"deliveries": outcome.stored, "values": outcome.values, "failures": len(outcome.failures)}
+
+
+def begin(network: Network) -> int:
+    """Take the network, and plan the periods to fill."""
+    from mcweather.pipeline import night
+
+    return night.begin(network, _due(), owner=f"airflow:{get_current_context()['dag'].dag_id}")
+
+
+def catch_up(network: Network, run: int) -> None:
+    """Fill what late data or downtime has left before the latest period."""
+    from mcweather.pipeline import night
+
+    night.catch_up(network, run, _log_progress)
+
+
+def gaps(network: Network, run: int) -> dict[str, int]:
+    """Check the observations, and count each variable's gaps."""
+    from mcweather.pipeline import night
+
+    return night.check(network, run)
+
+
+def graphs(network: Network, run: int) -> list[Any]:
+    """Divide the stations' graph into groups."""
+    from mcweather.pipeline import night
+
+    return night.plan(network, run)
+
+
+def fill(network: Network, run: int, unit: Any) -> None:
+    """Fill one variable at one group of stations."""
+    from mcweather.pipeline import night
+
+    get_current_context()["unit_name"] = f"{unit['variable']} {unit['group']}"  # type: ignore[typeddict-unknown-key]
+    night.fill_unit(network, run, unit)
+
+
+def score(network: Network, run: int) -> None:
+    """Measure the error on holdouts."""
+    from mcweather.pipeline import night
+
+    night.score(network, run)
+
+
+def publish(network: Network, run: int | None) -> dict[str, Any]:
+    """Store every variable that was filled, and write the archive and the report."""
+    from mcweather.pipeline import night
+    from mcweather.pipeline.summary import RunFailed
+
+    if run is None:
+        raise AirflowFailException("The run never began. The log of the first failed task says why.")
+    try:
+        return _announce(night.publish(network, run))
+    except RunFailed as failed:
+        if "archive" in failed.summary.failures:  # worth a retry, and not to be announced
+            raise StoreError(str(failed)) from None
+        return _announce(failed.summary)
+
+
+def verdict(summary: dict[str, Any]) -> None:
+    """Fail if any part of the run has."""
+    if summary["failed"]:
+        raise AirflowFailException(f"Failed: {', '.join(summary['failed'])}. The log of `publish` says why.")
+
+
+def health(network: Network) -> None:
+    """As `mcweather status`."""
+    from mcweather.pipeline.health import assess, require
+
+    for station in assess(network, _due()).silent:
+        log.warning("%s is silent since %s UTC: %s", station["station"], station["last_seen"], station["variables"])
+    require(network, _due())
+
+
+def backfill(network: Network) -> dict[str, Any]:
+    """As `mcweather backfill`."""
+    from mcweather.pipeline import night
+
+    params = get_current_context()["params"]
+    start, end = parse_time(params["start"]), parse_time(params["end"], end=True)
+    return _announce(night.backfill(network, start, end, _log_progress, reread=params["reread"]))
+
+
+def retune(network: Network) -> None:
+    """The nights adopt what it finds only if that wins on the test weeks."""
+    from mcweather.pipeline.retune import retune
+
+    for outcome in retune(network, _due()):
+        log.info("%s", outcome["message"])
+
+
+def _due() -> datetime:
+    """Always set, unlike the logical date; and a cron schedule's data interval is empty."""
+    return get_current_context()["dag_run"].run_after
+
+
+def _announce(summary: "Summary") -> dict[str, Any]:
+    """Log a summary, and tell the asset's consumers where to look."""
+    content = summary.as_dict() | {"failed": list(summary.failures)}
+    log.info("Run %s, %s to %s: %s", summary.run, summary.start, summary.end, summary.counts)
+    for message in [*(f"{subject}: {cause}" for subject, cause in summary.failures.items()), *summary.alarms]:
+        log.warning("%s", message)
+    references = {key: content[key] for key in ("run", "start", "end", "files", "failed")}
+    context = get_current_context()
+    for asset in context["outlets"]:
+        context["outlet_events"][asset].extra = references
+    return references
+
+
+def _log_progress(label: str, share: float) -> None:
+    log.info("%3.0f%% %s", 100 * share, label)

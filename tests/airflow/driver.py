@@ -1,0 +1,70 @@
+"""Runs in a process of its own, since importing Airflow fixes its settings and takes over logging."""
+
+import os
+from datetime import timedelta
+from unittest.mock import patch
+
+from mcweather.errors import SolverError
+
+
+def start(environment):
+    os.environ.update(environment)
+    from airflow.utils.db import upgradedb
+
+    upgradedb()
+
+
+def load(config):
+    from airflow.dag_processing.dagbag import DagBag
+
+    os.environ["MCWEATHER_CONFIG"] = str(config)
+    bag = DagBag()
+    assert not bag.import_errors
+    return bag.dags
+
+
+def describe(config):
+    return {
+        dag_id: {
+            "cron": getattr(dag.timetable, "expression", None),
+            "overlaps": dag.max_active_runs > 1 or dag.catchup,
+            "unguarded": [task.task_id for task in dag.tasks if not (task.retries and task.execution_timeout)],
+        }
+        for dag_id, dag in load(config).items()
+    }
+
+
+def run(config, job, failing=None, **options):
+    """`dag.test()`, in which the variable `failing` cannot be filled. Returns what Airflow recorded."""
+    from airflow.models.asset import AssetEvent
+    from airflow.models.xcom import XComModel
+    from airflow.utils.session import create_session
+    from sqlalchemy import select
+
+    from mcweather.pipeline import stages
+
+    def fill_checked(checked, variables, *arguments, real=stages.fill_checked, **named):
+        if failing in variables:
+            raise SolverError("It diverged.")
+        return real(checked, variables, *arguments, **named)
+
+    dag = load(config)[f"mcweather_sim_{job}"]
+    with patch.object(stages, "fill_checked", fill_checked), patch_retry_delay():
+        run = dag.test(**options)
+    with create_session() as session:
+        tasks = run.get_task_instances(session=session)
+        events = session.scalars(select(AssetEvent).filter_by(source_dag_id=dag.dag_id, source_run_id=run.run_id))
+        xcoms = session.scalars(select(XComModel.value).filter_by(dag_id=dag.dag_id, run_id=run.run_id))
+        return {
+            "state": str(run.state),
+            "tasks": {task.rendered_map_index if task.map_index >= 0 else task.task_id: task.state for task in tasks},
+            "retried": {task.task_id for task in tasks if task.try_number > 1},
+            "events": [event.extra for event in events],
+            "largest_xcom": max((len(str(value)) for value in xcoms), default=0),
+        }
+
+
+def patch_retry_delay():
+    from airflow.models.taskinstance import TaskInstance
+
+    return patch.object(TaskInstance, "next_retry_datetime", lambda task: task.end_date - timedelta(seconds=1))

@@ -1,0 +1,151 @@
+"""Run ingestion and a night on a real Airflow cluster, and compare with `mcweather run` on SQLite.
+
+    python -m tests.cluster.run [--stations 24] [--days 9] [--variables 3] [--tile-stations 16] [--method auto]
+
+It needs Linux, PostgreSQL 15, redis-server and iproute2. The last line printed holds the timings, as JSON.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from datetime import datetime
+from pathlib import Path
+
+import xarray as xr
+
+from mcweather.config import load_config
+from mcweather.store.manifest import current_files, verify
+from tests.cluster.networks import assert_same_series, stored_series, write_network
+from tests.cluster.stack import WORKERS, running_stack, wait_for
+from tests.postgres import find_binaries
+
+VARIABLES = (
+    "air_temperature",
+    "relative_humidity",
+    "precipitation_amount",
+    "air_pressure",
+    "wind_speed",
+    "global_radiation",
+)
+DAGS = "/api/v2/dags"
+
+
+def main():
+    options = parse_arguments()
+    if not (find_binaries() and all(map(shutil.which, ("redis-server", "unshare", "ip")))):
+        sys.exit("This needs PostgreSQL, redis-server, unshare and ip.")
+    isolate()
+    folder = Path(tempfile.mkdtemp(prefix="mcweather-cluster-"))
+    print(f"Logs are in {folder}, which is removed after a success.", flush=True)
+    config = network(folder / "cluster", options, 'database_env = "MCWEATHER_DATABASE_URL"')
+    reference = network(folder / "reference", options, "")
+    with running_stack(folder, config) as stack:
+        timings = run_dags(stack)
+        started = time.monotonic()
+        subprocess.run([sys.executable, "-m", "mcweather", "run", "--config", reference], check=True)
+        timings["command_with_ingestion"] = round(time.monotonic() - started, 1)
+        os.environ["MCWEATHER_DATABASE_URL"] = stack.services["worker"]["environment"]["MCWEATHER_DATABASE_URL"]
+        compare(config, reference)
+        assert_no_secret_in_logs(folder, stack)
+    shutil.rmtree(folder)
+    print(json.dumps(timings))
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    for name, default in {"stations": 24, "days": 9, "variables": 3, "tile-stations": 16, "method": "auto"}.items():
+        parser.add_argument(f"--{name}", type=type(default), default=default)
+    return parser.parse_args()
+
+
+def isolate():
+    """Start again with no network but loopback, since Airflow's log servers listen on every interface."""
+    if "MCWEATHER_CLUSTER_ISOLATED" not in os.environ:
+        unprivileged = [] if os.geteuid() == 0 else ["--user", "--map-current-user", "--keep-caps"]
+        command = ["unshare", "--net", *unprivileged, sys.executable, *sys.orig_argv[1:]]
+        os.execvpe("unshare", command, os.environ | {"MCWEATHER_CLUSTER_ISOLATED": "1"})
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    print("Network interfaces:", *(name for _, name in socket.if_nameindex()), flush=True)
+
+
+def network(folder, options, head):
+    settings = (
+        f'method = "{options.method}"\nfill = {{tile_stations = {options.tile_stations}}}\n'
+        'schedule = {ingest = "* * * * *", night = "off", health = "off"}'
+    )
+    variables = VARIABLES[: options.variables]
+    return write_network(folder, settings, head=head, stations=options.stations, days=options.days, variables=variables)
+
+
+def run_dags(stack):
+    """The scheduler starts the ingestion by its cron line. The night is started by hand, with no logical date."""
+    ingest, night = f"{DAGS}/mcweather_sim_ingest", f"{DAGS}/mcweather_sim_night"
+    wait_for("the DAGs", lambda: stack.call("GET", DAGS)["total_entries"] == 5)
+    stack.call("PATCH", ingest, {"is_paused": False})
+    ingestion, _ = finished(stack, ingest)
+    assert ingestion["run_type"] == "scheduled"
+    stack.call("PATCH", ingest, {"is_paused": True})
+    stack.call("PATCH", night, {"is_paused": False})
+    stack.call("POST", f"{night}/dagRuns", {"logical_date": None})
+    run, tasks = finished(stack, night)
+    assert {task["hostname"] for task in tasks} == set(WORKERS), "One worker did all the work."
+    assert stack.call("GET", "/api/v2/assets/events")["total_entries"] == 1
+    seconds = Counter()
+    for task in tasks:
+        seconds[task["task_id"]] += task["duration"]
+    return {
+        "ingestion": duration(ingestion),
+        "night": duration(run),
+        "tasks": {name: round(total, 1) for name, total in seconds.items()},
+    }
+
+
+def finished(stack, dag):
+    """A DAG's first run and its tasks, once it has succeeded."""
+
+    def ended():
+        runs = stack.call("GET", f"{dag}/dagRuns")["dag_runs"]
+        return runs[0] if runs and runs[0]["end_date"] else None
+
+    run = wait_for(dag, ended, seconds=7200)
+    tasks = stack.call("GET", f"{dag}/dagRuns/{run['dag_run_id']}/taskInstances?limit=100")["task_instances"]
+    for task in tasks:
+        print(f"{task['task_id']} {task['rendered_map_index'] or ''}: {task['state']} on {task['hostname']}")
+    assert run["state"] == "success"
+    return run, tasks
+
+
+def duration(run):
+    return round((datetime.fromisoformat(run["end_date"]) - datetime.fromisoformat(run["start_date"])).total_seconds())
+
+
+def compare(config, reference):
+    assert_same_series(config, reference)
+    archives = [load_config(path).network().archive for path in (config, reference)]
+    assert not verify(archives[0])
+    for files in zip(*map(current_files, archives), strict=True):
+        xr.testing.assert_equal(*(xr.load_dataset(path).drop_dims("run") for path in files))
+    series = stored_series(config)
+    estimates = sum(int(series[name].isin([1, 2]).sum()) for name in series if name.endswith("_status"))
+    assert estimates
+    print(f"The databases and the archives hold the same values, of which {estimates:,} are estimates.")
+
+
+def assert_no_secret_in_logs(folder, stack):
+    settings = [item for service in stack.services.values() for item in service["environment"].items()]
+    secrets = {value: name for name, value in settings if any(word in name for word in ("PASSWORD", "SECRET", "AUTH"))}
+    for log in folder.rglob("*.log"):
+        text = log.read_text(errors="replace")
+        leaked = [name for secret, name in secrets.items() if secret in text]
+        assert not leaked, f"{log} shows {leaked}"
+
+
+if __name__ == "__main__":
+    main()
