@@ -98,7 +98,7 @@ CREATE TABLE failures (
     name TEXT NOT NULL,  -- empty for the source as a whole
     since_time ${time} NOT NULL,  -- where the next attempt reads from
     first_failed_at ${time} NOT NULL,
-    message TEXT NOT NULL,
+    message TEXT NOT NULL,  -- empty for a pull that is under way, or was killed
     PRIMARY KEY (network_id, source, name)
 );
 

@@ -103,11 +103,14 @@ def _stale(network: Network, store: NetworkStore, latest: datetime | None, as_of
 
 
 def _failed_deliveries(store: NetworkStore) -> Iterator[Alarm]:
-    for failure in deliveries.read_failures(store):
+    failures = [failure for failure in deliveries.read_failures(store) if failure["message"]]
+    for failure in failures[:_NAMED]:
         name, message = failure["name"] or failure["source"], failure["message"]
         yield Alarm(
             "failed_delivery", f"Not stored: {message}" if name in message else f"Not stored: {name}: {message}"
         )
+    if len(failures) > _NAMED:
+        yield Alarm("failed_delivery", f"Not stored: {len(failures) - _NAMED:,} more, listed in the table failures.")
 
 
 def _failed_run(store: NetworkStore, recent: list[dict[str, Any]]) -> Iterator[Alarm]:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, groupby, islice
+from operator import itemgetter
 
 import pandas as pd
 
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 # How long to wait for an ingestion that is already under way.
 PATIENCE_SECONDS = 3600
 _STATION_FILE = "station file"
+_UNDER_WAY = "pull under way"
 _STATION_LIST = "station list"
 
 
@@ -65,6 +67,8 @@ class _Pull:
         self.network, self.store, self.outcome, self.progress = network, store, outcome, progress
         self.failed_before = deliveries.read_failures(store)
         self.failed_now: set[tuple[str, str]] = set()
+        # Sources whose earlier failures this pull cannot have made good.
+        self.incomplete: set[str] = set()
         self.is_empty = observations.extent(store) is None
 
     def stations(self, sources: dict[str, Source], now: datetime) -> None:
@@ -93,8 +97,11 @@ class _Pull:
         stored = [] if reread else deliveries.fingerprints(self.store, name)
         known = {fingerprint for _, fingerprint in stored}
         behind = {row["name"]: row["since_time"] for row in self.failed_before if row["source"] == name}
-        since = utc(since) if since else self._usual_start(name, until)
-        since = min(since, behind.pop("", since))
+        latest = deliveries.watermark(self.store, name)
+        since = utc(since) if since else self._usual_start(latest, until)
+        since = min(since, behind.pop("", since), behind.pop(_UNDER_WAY, since))
+        if latest and until < latest and self.network.named_sources[name].kind != "files":
+            self.incomplete.add(name)
         behind = {delivery: time for delivery, time in behind.items() if time < since}
         request = Request(
             since,
@@ -107,6 +114,8 @@ class _Pull:
             edges=partial(read_edges, self.store, name),
             stations=set(stations.read_stations(self.store)["station"]),
         )
+        # The first delivery moves the watermark. Killed after it, the pull would otherwise never fetch the others.
+        deliveries.record_failure(self.store, name, _UNDER_WAY, since, "")
         try:
             for delivery in source.deliveries(request):
                 if delivery.fingerprint in known:
@@ -117,22 +126,18 @@ class _Pull:
             raise
         except Exception as error:
             self._fail(name, "", since, error)
+            self.incomplete.add(name)
 
     def forget_mended(self) -> None:
-        """Also forgets a bad file that was taken away, but nothing of a source that could not be listed."""
-        unlisted = {source for source, name in self.failed_now if not name}
-        deliveries.clear_failures(
-            self.store,
-            [
-                row
-                for row in self.failed_before
-                if (row["source"], row["name"]) not in self.failed_now and row["source"] not in unlisted
-            ],
-        )
+        """Also forgets a bad file that was taken away, and a source that has left the config."""
+        for source, rows in groupby(deliveries.read_failures(self.store), itemgetter("source")):
+            if source not in self.incomplete:
+                mended = [row["name"] for row in rows if (source, row["name"]) not in self.failed_now]
+                deliveries.clear_failures(self.store, source, mended)
 
-    def _usual_start(self, source: str, until: datetime) -> datetime:
+    def _usual_start(self, latest: datetime | None, until: datetime) -> datetime:
         week = timedelta(self.network.refill_days)
-        if latest := deliveries.watermark(self.store, source):
+        if latest:
             return min(latest, until) - week
         return self.network.start or until - week - timedelta(self.network.fill.history_days)
 

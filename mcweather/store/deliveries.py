@@ -1,6 +1,6 @@
 """Store deliveries of observations, each whole or not at all, and remember those that failed."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -75,7 +75,6 @@ def store_delivery(
         work.mark_changed(tx, work.merged(changed, _DAY))
         store_edges(tx, source, delivery.edges)
         _store_stamp(tx, source, delivery)
-        _clear_failure(tx, source, delivery.name)
         if stored or delivery.fingerprint:
             tx.execute(
                 "UPDATE deliveries SET stored = :stored, last_time = :last, notes = :notes WHERE id = :id",
@@ -141,10 +140,11 @@ def record_failure(store: NetworkStore, source: str, name: str, since: datetime,
         )
 
 
-def clear_failures(store: NetworkStore, failures: Iterable[Mapping[str, Any]]) -> None:
+def clear_failures(store: NetworkStore, source: str, names: Iterable[str]) -> None:
     with store.writing() as tx:
-        for failure in failures:
-            _clear_failure(tx, failure["source"], failure["name"])
+        for name in names:
+            query = "DELETE FROM failures WHERE network_id = :network AND source = :source AND name = :name"
+            tx.execute(query, source=source, name=name)
 
 
 def _store_stamp(tx: Transaction, source: str, delivery: Delivery) -> None:
@@ -156,14 +156,6 @@ def _store_stamp(tx: Transaction, source: str, delivery: Delivery) -> None:
             name=delivery.name,
             stamp=delivery.stamp,
         )
-
-
-def _clear_failure(tx: Transaction, source: str, name: str) -> None:
-    tx.execute(
-        "DELETE FROM failures WHERE network_id = :network AND source = :source AND name = :name",
-        source=source,
-        name=name,
-    )
 
 
 def _as_rows(tx: Transaction, store: NetworkStore, table: pd.DataFrame) -> pd.DataFrame:

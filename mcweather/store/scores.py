@@ -20,8 +20,10 @@ _SUMMED = dict.fromkeys(("hidden", "suspect", "filled", "correct", "with_error",
 
 
 def store_scores(tx: Transaction, night: datetime, run: int, scores: pd.DataFrame) -> None:
-    """A night has one set of scores: its latest run's."""
-    tx.execute("DELETE FROM scores WHERE network_id = :network AND night = :night", night=night)
+    """A variable has one set of scores a night: the latest."""
+    for name in scores["variable"].unique():
+        query = "DELETE FROM scores WHERE network_id = :network AND night = :night AND variable = :name"
+        tx.execute(query, night=night, name=name)
     rows = scores[[*_KEYS, *_SUMMED]].astype(_SUMMED)
     write_rows(
         tx, "scores", rows.assign(network_id=np.int32(tx.defaults["network"]), night=night, run_id=np.int32(run))
