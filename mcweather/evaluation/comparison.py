@@ -20,6 +20,7 @@ from mcweather.evaluation.weeks import latest_weeks
 from mcweather.filling.plan import Progress
 from mcweather.filling.settings import FillSettings
 from mcweather.methods.base import load_method
+from mcweather.times import Period
 
 log = logging.getLogger(__name__)
 
@@ -75,9 +76,9 @@ class Contest:
     seed: int
 
     @property
-    def period(self) -> tuple[pd.Timestamp, pd.Timestamp]:
+    def period(self) -> Period:
         times = self.record.data.indexes["time"]
-        return times[self.weeks[0].start], times[self.weeks[-1].stop - 1]
+        return Period(times[self.weeks[0].start], times[self.weeks[-1].stop - 1])
 
     def run(
         self, contenders: Mapping[str, Contender], *, standard_errors: bool = False, progress: Progress | None = None
@@ -94,7 +95,7 @@ class Contest:
                 for name in (name for name in self.names if name in trial.holdouts):
                     parts.append(_score(trial, name, contender, standard_errors).assign(method=label, draw=draw))
                 if progress:
-                    progress(contender.method, done / (len(draws) * len(contenders)))
+                    progress("Scoring", done / (len(draws) * len(contenders)))
         if not parts:
             raise InputError(f"There is nothing to hide for {', '.join(self.scenarios)}. Choose another scenario.")
         return pd.concat(parts, ignore_index=True)
@@ -120,8 +121,13 @@ class Evaluation:
 
     overall: pd.DataFrame
     by_gap: pd.DataFrame
-    period: tuple[pd.Timestamp, pd.Timestamp]
-    weeks: int
+    period: Period
+    notes: list[str]
+
+    def table(self) -> pd.DataFrame:
+        """Both in one, with "all" as the scenario or the gap that a row pools."""
+        both = pd.concat([self.overall.assign(gap="all"), self.by_gap.assign(scenario="all")], ignore_index=True)
+        return both.set_index(["variable", "scenario", "method", "gap"]).reset_index()
 
 
 def evaluate(
@@ -156,5 +162,16 @@ def evaluate(
         summarise(scores, by, settings.table).join(seconds, on=by),
         summarise(scores, ["variable", "method", "gap"], settings.table),
         contest.period,
-        len(contest.weeks),
+        _notes(scores, contest),
     )
+
+
+def _notes(scores: pd.DataFrame, contest: Contest) -> list[str]:
+    notes = [
+        f"{name} has no value to hide in these weeks." for name in contest.names if name not in set(scores["variable"])
+    ]
+    if "real" in contest.scenarios and "real" not in set(scores["scenario"]):
+        notes.append("The record has no real gaps to copy.")
+    if (scores["filled"] < scores["hidden"]).any():
+        notes.append("Where `filled` is under 1, the errors are those of the values that were filled.")
+    return notes

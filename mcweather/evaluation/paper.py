@@ -13,6 +13,7 @@ from mcweather.evaluation.trial import Record
 from mcweather.evaluation.tuning import contests, stage
 from mcweather.filling.plan import Progress
 from mcweather.filling.settings import FillSettings
+from mcweather.times import Period
 
 NO_GRAPHS = {"lambda_time": 0, "lambda_space": 0}
 # Each is tuned on its own: the method, the preset that its search starts from, and the options that are pinned.
@@ -34,8 +35,8 @@ class PaperTables:
     methods: pd.DataFrame
     hyperparameters: pd.DataFrame
     ablation: pd.DataFrame
-    train: tuple[pd.Timestamp, pd.Timestamp]
-    test: tuple[pd.Timestamp, pd.Timestamp]
+    train: Period
+    test: Period
 
 
 def reproduce(
@@ -59,19 +60,19 @@ def reproduce(
     errors, best = {}, {}
     for scenario in ("block", "spread"):
         training, testing = contests(record, [variable], budget, [scenario], seed)
-        trained = mean_rmse(training.run(everyone, progress=stage(progress, f"training, {scenario}"))).iloc[:, 0]
+        trained = mean_rmse(training.run(everyone, progress=stage(progress, f"Training, {scenario}"))).iloc[:, 0]
         finalists = {name: field[trained[list(field)].idxmin()] for name, field in labelled.items()} | {
             "GRALS with the paper's values": Contender.of("grals", {"preset": f"paper_{scenario}"}),
             "grals, untuned": Contender.of("grals"),
             "auto, untuned": Contender.of("auto"),
         }
-        tested = mean_rmse(testing.run(finalists, progress=stage(progress, f"testing, {scenario}")))
+        tested = mean_rmse(testing.run(finalists, progress=stage(progress, f"Testing, {scenario}")))
         errors[scenario] = tested.iloc[:, 0][list(finalists)]
         best[scenario] = {option: finalists["GRALS"].options[option] for option in search_space("grals")}
     table = pd.DataFrame(errors)
     return PaperTables(
         table.drop(list(ABLATION)[1:]).rename_axis("method"),
-        pd.DataFrame(best).rename_axis("option"),
+        pd.DataFrame(best, dtype=object).rename_axis("option"),
         table.loc[list(ABLATION)].rename_axis("case"),
         training.period,
         testing.period,

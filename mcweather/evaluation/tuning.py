@@ -17,6 +17,7 @@ from mcweather.evaluation.weeks import split_weeks
 from mcweather.filling.api import station_groups
 from mcweather.filling.plan import Progress
 from mcweather.filling.settings import FillSettings
+from mcweather.times import Period
 
 TUNING_DAYS = 112
 # To win, a candidate must lower the error by more than chance would, and at no great cost to any variable.
@@ -34,8 +35,8 @@ class Tuning:
     won: bool
     # Their RMSE over that of the options in use: the geometric mean of the variables and scenarios.
     test_ratio: float
-    train: tuple[pd.Timestamp, pd.Timestamp]
-    test: tuple[pd.Timestamp, pd.Timestamp]
+    train: Period
+    test: Period
     message: str
     # Each candidate's options and `train_ratio`, best first.
     trials: pd.DataFrame
@@ -58,16 +59,18 @@ def tune(
     in_use = Contender.of(method, record.settings.options.get(method))
     training, testing = contests(record, variables, budget, scenarios, seed)
     field = {str(number or IN_USE): one for number, one in enumerate(candidates(in_use, budget.candidates, seed))}
-    trained = _overall(_ratios(training.run(field, progress=stage(progress, "training"))))[list(field)]
+    trained = _overall(_ratios(training.run(field, progress=stage(progress, "Training"))))[list(field)]
     best = trained.idxmin()
     tested = pd.Series({"all": 1.0})
     if best != IN_USE:
         finalists = {label: field[label] for label in (IN_USE, best)}
-        ratios = _ratios(testing.run(finalists, progress=stage(progress, "testing")))
+        ratios = _ratios(testing.run(finalists, progress=stage(progress, "Testing")))
         tested = np.exp(np.log(ratios.loc[best]).groupby("variable").mean())
     ratio = float(np.exp(np.log(tested).mean()))
     won = bool(ratio < WINNING_RATIO and tested.max() <= WORST_RATIO)
-    trials = pd.DataFrame([one.options for one in field.values()], index=list(field)).assign(train_ratio=trained)
+    trials = pd.DataFrame([one.options for one in field.values()], list(field), dtype=object).assign(
+        train_ratio=trained
+    )
     message = _verdict(method, tested, ratio, won) if best != IN_USE else f"No candidate beat the options of {method}."
     trials = trials.sort_values("train_ratio", kind="stable")
     return Tuning(method, field[best].options, won, ratio, training.period, testing.period, message, trials)
