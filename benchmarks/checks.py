@@ -53,8 +53,8 @@ def survey(data: xr.Dataset) -> dict[str, int]:
     return {
         "values": sum(int(data[name].count()) for name in qc),
         "CPU ms per variable": round(1000 * (time.process_time() - began) / len(qc)),
-        "rejected": sum(np.count_nonzero(bits & REJECTING) for bits in qc.values()),
-        "suspect": sum(np.count_nonzero(bits & SUSPECT) for bits in qc.values()),
+        "rejected": sum(int(np.count_nonzero(bits & REJECTING)) for bits in qc.values()),
+        "suspect": sum(int(np.count_nonzero(bits & SUSPECT)) for bits in qc.values()),
     }
 
 

@@ -62,8 +62,9 @@ def _find_repeats(series: Series, network: Mapping[str, Series]) -> Repeats:
         telling &= ~speed.resting(speed.values)
     weight = min(1, series.step_minutes / INDEPENDENT_MINUTES)
     surprise = weight * np.minimum(np.log1p(mean_change / np.sqrt(weight) / smallest), GREATEST_SURPRISE)
-    # A sensor that has hardly changed has not shown how fine it is.
-    resolution = np.minimum(smallest, max(series.variable.checks.movement / 2, mean_change))
+    # A sensor that has never changed, or only by jumps, has not shown how fine it is.
+    shown = np.where(np.isfinite(smallest), smallest, np.median(smallest))
+    resolution = np.minimum(shown, series.variable.checks.movement)
     return Repeats(series, ~np.isnan(series.values), repeated, telling, resolution, surprise.astype(np.float32))
 
 
@@ -80,16 +81,15 @@ def _frozen_sensors(repeats: Repeats, neighbours: Neighbours) -> Mask:
     needed = checks.frozen_hours or np.inf
     frozen = np.zeros_like(repeats.repeated)
     for station, span, hours in _long_runs(repeats, needed):
-        telling = np.count_nonzero(repeats.telling[station, span])
-        if series.resting(series.values[station, span.start]):
-            if _is_at_rest(series, station, span, hours):
-                continue
-            count = np.count_nonzero(repeats.repeated[station, span])
-        elif (count := telling) < np.count_nonzero(repeats.repeated[station, span]) / 2:
+        count, telling = repeats.repeated[station, span].sum(), repeats.telling[station, span].sum()
+        resting = series.resting(series.values[station, span.start])
+        # Repeats of an ordinary value that tell nothing are those of a vane in a calm.
+        excused = _is_at_rest(series, station, span, hours) if resting else telling < count / 2
+        if excused or count < SENSOR_REPEATS:
             continue
         moved = _movement(series, neighbours[station], span) > checks.movement + 2 * repeats.resolution[station]
         plain = hours >= PATIENCE_ALONE * needed and telling * repeats.surprise[station] >= CONVINCING
-        frozen[station, span] = count >= SENSOR_REPEATS and (moved or plain)
+        frozen[station, span] = moved or plain
     return frozen & repeats.repeated
 
 
@@ -117,8 +117,15 @@ def _is_at_rest(series: Series, station: int, span: slice, hours: float) -> bool
 def _movement(series: Series, neighbours: Ints, span: slice) -> float:
     """The median of the neighbours' ranges."""
     rows = (row[~np.isnan(row)] for row in series.values[neighbours[neighbours >= 0], span])
-    unwrapped = (np.unwrap(row, period=series.period) if series.period else row for row in rows if len(row) > 1)
-    return float(np.median([np.ptp(row) for row in unwrapped] or [0]))
+    return float(np.median([_extent(row, series.period) for row in rows if len(row) > 1] or [0]))
+
+
+def _extent(values: Floats, period: float) -> float:
+    if not period:
+        return float(np.ptp(values))
+    # A vane points everywhere for a moment, so its extremes say nothing.
+    turns = np.exp(2j * np.pi * values / period)
+    return float(np.ptp(np.quantile(np.angle(turns * turns.sum().conj()), [0.1, 0.9])) * period / (2 * np.pi))
 
 
 def _frozen_stations(variables: list[Repeats]) -> Mask:

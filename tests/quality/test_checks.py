@@ -207,6 +207,15 @@ def test_whole_number_sensors_in_dull_weather_pass(step, stations):
 
 
 @every_step
+def test_a_coarse_vane_in_a_trade_wind_passes(step):
+    weather = Weather(step, only=[WIND, DIRECTION])
+    weather[DIRECTION][:] = weather.rng.normal(0, 25, weather[DIRECTION].shape).round() % 360
+    weather[DIRECTION][:, 0] = 0
+    weather[DIRECTION][weather.hours(24, 2), 0] = weather[DIRECTION][weather.hours(60, 2), 0] = 45
+    assert not (weather.check()[DIRECTION][weather.hours(0, 60)] & REJECTING).any()
+
+
+@every_step
 @pytest.mark.parametrize("name", [T, RH, DEW, P, WIND, GUST, DIRECTION, SUN])
 def test_a_sensor_frozen_for_a_day_is_rejected_from_its_second_reading(step, name):
     weather = Weather(step, only=[name])

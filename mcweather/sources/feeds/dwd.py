@@ -7,6 +7,7 @@ import polars as pl
 from wetterdienst import Period as DwdPeriod
 from wetterdienst.model.metadata import DatasetModel
 from wetterdienst.model.result import StationsResult
+from wetterdienst.provider.dwd.observation.api import DwdObservationRequest
 from wetterdienst.provider.dwd.observation.download import download_climate_observations_data
 from wetterdienst.provider.dwd.observation.fileindex import create_file_index_for_climate_observations
 from wetterdienst.provider.dwd.observation.parser import parse_climate_observations_data
@@ -20,6 +21,7 @@ class Dwd(ShelvedPublisher):
     title = "DWD"
     credit = "Based on data from Deutscher Wetterdienst (DWD); values were changed and added."
     host = "opendata.dwd.de"
+    request_class = DwdObservationRequest
     parameters = MappingProxyType(
         {
             "tt_10": Parameter("air_temperature", "degC", "temperature_air"),

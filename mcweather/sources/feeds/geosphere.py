@@ -8,6 +8,7 @@ from types import MappingProxyType
 from urllib.parse import urlencode
 
 import polars as pl
+from wetterdienst.provider.geosphere.observation.api import GeosphereObservationRequest
 
 from mcweather.errors import SourceError
 from mcweather.sources.base import Request
@@ -25,6 +26,7 @@ class GeoSphere(Publisher):
     title = "GeoSphere Austria"
     credit = "Source: GeoSphere Austria, CC BY 4.0."
     host = HOST
+    request_class = GeosphereObservationRequest
     limits = (Limit(4, 1), Limit(240, 3600))
     parameters = MappingProxyType(
         {

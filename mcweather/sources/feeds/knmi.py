@@ -9,6 +9,7 @@ from types import MappingProxyType
 from urllib.parse import urlencode
 
 import polars as pl
+from wetterdienst.provider.knmi.observation.api import KnmiObservationRequest
 from wetterdienst.provider.knmi.observation.parser import open_netcdf, public_station_id
 from wetterdienst.util.network import fetchable_link
 
@@ -28,6 +29,7 @@ class Knmi(Publisher):
     title = "KNMI"
     credit = "Source: Royal Netherlands Meteorological Institute (KNMI)."
     host = HOST
+    request_class = KnmiObservationRequest
     limits = (Limit(50, 1), Limit(1000, 3600))
     # The Caribbean stations share no weather with these.
     home = Area(south=50, north=57, west=1, east=8)

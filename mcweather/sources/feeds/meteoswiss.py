@@ -5,7 +5,7 @@ from datetime import datetime
 from types import MappingProxyType
 
 import polars as pl
-from wetterdienst.provider.meteoswiss.observation.api import MeteoswissObservationValues
+from wetterdienst.provider.meteoswiss.observation.api import MeteoswissObservationRequest, MeteoswissObservationValues
 
 from mcweather.errors import SourceError
 from mcweather.sources.feeds.publisher import Parameter, ShelvedPublisher, read_values
@@ -28,6 +28,7 @@ class MeteoSwiss(ShelvedPublisher):
     title = "MeteoSwiss"
     credit = "Source: MeteoSwiss, CC BY 4.0."
     host = "data.geo.admin.ch"
+    request_class = MeteoswissObservationRequest
     parameters = MappingProxyType(
         {
             "tre200s0": Parameter("air_temperature", "degC"),

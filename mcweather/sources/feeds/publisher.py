@@ -7,7 +7,6 @@ from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple
 
 import polars as pl
-from wetterdienst import Wetterdienst
 from wetterdienst.model.request import TimeseriesRequest
 from wetterdienst.model.result import StationsResult
 from wetterdienst.model.values import TimeseriesValues
@@ -61,13 +60,13 @@ class Publisher:
     title: ClassVar[str]
     credit: ClassVar[str]
     host: ClassVar[str]
+    request_class: ClassVar[type[TimeseriesRequest]]
     limits: ClassVar[tuple[Limit, ...]] = (Limit(10, 1),)
     parameters: ClassVar[Mapping[str, Parameter]]
     # Chosen when the user chooses nothing.
     home: ClassVar[Area | None] = None
 
     def __init__(self, settings: FeedSettings) -> None:
-        self.provider = settings.provider
         self.link = Link(self.host, self.limits, self.is_whole)
 
     def is_whole(self, address: str, body: bytes) -> bool:
@@ -76,8 +75,7 @@ class Publisher:
 
     def request(self, **arguments: Any) -> TimeseriesRequest:
         wanted = [("10_minutes", parameter.dataset, code) for code, parameter in self.parameters.items()]
-        kind = Wetterdienst.resolve(self.provider, "observation")
-        return kind(wanted, settings=self.link.settings, options=AS_PUBLISHED, **arguments)
+        return self.request_class(wanted, settings=self.link.settings, options=AS_PUBLISHED, **arguments)
 
     def list_stations(self) -> StationsResult:
         return self.request().all()

@@ -5,6 +5,7 @@ from functools import partial
 from types import MappingProxyType
 
 import polars as pl
+from wetterdienst.provider.rmi.observation.api import RmiObservationRequest
 
 from mcweather.sources.base import Request
 from mcweather.sources.feeds.link import Limit
@@ -16,6 +17,7 @@ class Rmi(Publisher):
     title = "RMI"
     credit = "Source: Royal Meteorological Institute of Belgium (RMI), CC BY 4.0."
     host = "opendata.meteo.be"
+    request_class = RmiObservationRequest
     limits = (Limit(1, 1),)
     parameters = MappingProxyType(
         {
