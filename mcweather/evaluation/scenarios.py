@@ -11,7 +11,7 @@ from mcweather.filling.holdouts import hide
 
 SCENARIOS = ("block", "spread", "tail", "real", "mixed")
 # `mixed` measures all three for the price of one fill. Spread gets most, as it alone reaches every station.
-MIXED_SHARES = {"tail": 0.03, "block": 0.04, "spread": 0.07}
+MIXED_SHARES = {"tail": 0.03, "block": 0.04, "spread": 0.06}
 
 # By variable, then by the scenario under which the values are scored.
 Masks = dict[str, dict[str, Mask]]
@@ -40,9 +40,23 @@ def _mixed(observed: Mask, steps_per_day: int, rng: np.random.Generator) -> dict
     """Tails and blocks at different stations, and short runs that touch neither."""
     tail = hide(observed, "tail", steps_per_day, rng, MIXED_SHARES["tail"])
     block = hide(observed & ~tail.any(0), "block", steps_per_day, rng, MIXED_SHARES["block"])
-    taken = binary_dilation(tail | block, np.ones((3, 1), bool))
-    spread = hide(observed & ~taken, "spread", steps_per_day, rng, MIXED_SHARES["spread"])
+    newest = _newest_hour(observed.shape, steps_per_day, rng) & observed & ~_widened(tail | block)
+    free = observed & ~_widened(tail | block | newest)
+    spread = newest | hide(free, "spread", steps_per_day, rng, MIXED_SHARES["spread"])
     return {"block": block, "spread": spread, "tail": tail}
+
+
+def _newest_hour(shape: tuple[int, ...], steps_per_day: int, rng: np.random.Generator) -> Mask:
+    """An hour, or two steps, of the last day at every station, so that a new fault shows on its first night."""
+    (steps, stations), length = shape, max(steps_per_day // 24, 2)
+    if steps <= steps_per_day or steps_per_day <= length:
+        return np.zeros(shape, bool)
+    into_run = np.arange(steps)[:, None] - rng.integers(steps - steps_per_day, steps - length, stations)
+    return (into_run >= 0) & (into_run < length)
+
+
+def _widened(mask: Mask) -> Mask:
+    return binary_dilation(mask, np.ones((3, 1), bool))
 
 
 def _outages(reported: Mask) -> Mask:
