@@ -102,9 +102,9 @@ def find_visits(result: xr.Dataset, variables: Mapping[str, Variable], step_hour
         due = states_of(result, name) != NOT_DUE
         instruments += due.any(0)
         for problem, cells, current in _troubles(result, name, due, step_hours):
-            for column in np.flatnonzero(cells.any(0)):
+            for column in map(int, np.flatnonzero(cells.any(0))):
                 rows = np.flatnonzero(cells[:, column])
-                troubles[int(column), problem, bool(current[column])][name] = (len(rows), rows[0], rows[-1])
+                troubles[column, problem, bool(current[column])][name] = (len(rows), rows[0], rows[-1])
     visits = []
     for (column, problem, is_current), spells in troubles.items():
         # "Silent since" must hold for every instrument named.

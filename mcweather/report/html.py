@@ -1,7 +1,7 @@
 """The report: one HTML file that needs no server and no network."""
 
 from collections.abc import Mapping, Sequence
-from importlib.metadata import distribution
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -97,7 +97,7 @@ def _contents(
         "gapClasses": GAP_CLASSES,
         "normal90": NORMAL_90,
     }
-    plotly = distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
+    plotly = files("plotly") / "package_data" / "plotly.min.js"
     return {
         "data": data,
         "start": times[0],

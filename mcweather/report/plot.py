@@ -103,7 +103,9 @@ def graph(result: xr.Dataset, *, settings: FillSettings | None = None, ax: Axes 
     ax.add_collection(LineCollection(list(places[layout.links]), color="0.75", lw=0.8, zorder=1))
     ax.scatter(*places.T, color="white", edgecolor=INK, lw=0.5)
     if np.isfinite(layout.sites.altitude).any():
-        heights = ax.scatter(*places.T, c=layout.sites.altitude, cmap="cividis", edgecolor=INK, lw=0.5)
+        heights = ax.scatter(
+            layout.lon, layout.sites.lat, c=layout.sites.altitude, cmap="cividis", edgecolor=INK, lw=0.5
+        )
         ax.figure.colorbar(heights, ax=ax, label="Altitude (m)", shrink=0.7)
     if len(places) <= MOST_LABELS:
         for station, place in zip(result["station"].to_numpy(), places, strict=True):

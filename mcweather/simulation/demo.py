@@ -12,7 +12,7 @@ from mcweather.simulation.network import PRESENT_WEATHER, Simulation, simulate
 from mcweather.store.atomic import replacing
 
 STATIONS = 50
-DAYS = 21
+DAYS = 14
 SEED = 0
 VARIABLES = (
     "air_temperature",

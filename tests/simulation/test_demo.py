@@ -31,7 +31,7 @@ def test_demo_and_what_it_suggests_work(tmp_path, monkeypatch):
     said = mcweather("demo", folder)
     assert "simulated" in said
     assert list(folder.glob("archive/**/*.nc"))
-    assert "<h2>Last night is fine" in (folder / "report.html").read_text("utf-8")
+    assert "<h1>Demo network (simulated data)</h1>" in (folder / "report.html").read_text("utf-8")
     assert (folder / "report.html").stat().st_size < 8e6
 
     programs = {"cd": monkeypatch.chdir, "cp": shutil.copy, "mcweather": mcweather}

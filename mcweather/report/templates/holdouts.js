@@ -4,7 +4,7 @@ const BASELINES = {
   linear: { name: "Interpolation", color: "#b4c0c9", dash: "dot", symbol: "triangle-up", pattern: "/" },
 };
 const lookOf = (method) =>
-  BASELINES[method] ?? { name: `This run (${method})`, color: data.colours[FILLED], dash: "solid", symbol: "circle", pattern: "" };
+  BASELINES[method] ?? { name: `mcweather (${method})`, color: data.colours[FILLED], dash: "solid", symbol: "circle", pattern: "" };
 
 function summariseScores(variable, rows, nights) {
   const amount = ({ error }) =>

@@ -13,7 +13,7 @@ async function redraw(changes) {
   }
   byId("variable").value = variable.name;
   byId("station").selectedIndex = station;
-  describeStation(variable, station);
+  describeStation(variable, loaded.cells, station);
   await drawSeries(variable, loaded.cells, station, period);
   await drawAvailability(variable, loaded.cells, station, period, rows);
   await drawMap(variable, station);

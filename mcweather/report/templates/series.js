@@ -141,9 +141,12 @@ function drawSeries(variable, cells, station, period) {
   });
 }
 
-function describeStation(variable, station) {
+function describeStation(variable, cells, station) {
+  const used = new Set(cells.method.subarray(station * POINTS, (station + 1) * POINTS));
+  const methods = [...used].filter(Boolean).map((code) => data.methods[code]);
   const altitude = data.map.altitude[station];
   const shares = variable.shares.map((share, state) => share[station] && `${percent(share[station])} ${data.states[state]}`);
   byId("series-title").textContent = `${data.stations[station]}: ${variable.title}`;
-  byId("series-facts").textContent = [altitude !== null && `${Math.round(altitude)} m`, ...shares].filter(Boolean).join(" · ");
+  const facts = [altitude !== null && `${Math.round(altitude)} m`, ...shares, methods.length && `method: ${methods.join(", ")}`];
+  byId("series-facts").textContent = facts.filter(Boolean).join(" · ");
 }
