@@ -234,7 +234,8 @@ def _scatter(
     for name, part in parts.items():
         variable = variables.get(name) or Variable.model_construct(name=name)
         series[name] = _slotted(part, variable, grid, rest["station"].values, tally)
-    ends = [grid.nearest(stamps), *(columns["time"] for columns in series.values() if len(columns["time"]))]
+    ends = [stamps[grid.nearest(stamps) == stamps], *(columns["time"] for columns in series.values())]
+    ends = [times for times in ends if len(times)] or [grid.nearest(stamps)]
     first, last = min(int(times.min()) for times in ends), max(int(times.max()) for times in ends)
     shape = (steps.count_slots(first, last, step, rest.sizes["station"]), rest.sizes["station"])
     arrays = {}
@@ -249,14 +250,12 @@ def _scatter(
 
 
 def _step_of(parts: dict[str, pd.DataFrame], stamps: Ints) -> int:
-    spans = np.diff(np.unique(stamps))
-    rows = int(np.gcd.reduce(spans))
     intervals = [
         steps.interval_of(np.diff(times.to_numpy()))
         for part in parts.values()
         for _, times in part["time"][part["value"].notna()].groupby(part["station"][part["value"].notna()].to_numpy())
     ]
-    return steps.network_step(np.array(intervals, dtype=np.int64), rows)
+    return steps.network_step(np.array(intervals, dtype=np.int64), steps.regular_interval(stamps))
 
 
 def _slotted(part: pd.DataFrame, variable: Variable, grid: Grid, ids: np.ndarray, tally: Counter[str]) -> dict:

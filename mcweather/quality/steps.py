@@ -4,6 +4,7 @@ import time as clock
 from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 
 from mcweather.arrays import Ints
 from mcweather.errors import InputError
@@ -39,20 +40,27 @@ def interval_of(spans: Ints) -> int:
 
     Gaps lengthen spans and never shorten them, so it is the shortest span that is common, not the typical one.
     """
-    # Two stamps near one slot are no evidence of an interval, and nor is an outage.
     spans = spans[spans > 0]
     if not len(spans):
         return 0
     near = nearest_interval(spans)
     intervals, counts = np.unique(near[abs(spans - near) <= near // 10], return_counts=True)
     commonest = int(intervals[len(counts) - 1 - counts[::-1].argmax()] if len(counts) else np.median(near))
-    if spans.min() > 1.5 * HOUR or (commonest > HOUR and len(counts) <= 1 and near.min() > HOUR):
+    if spans.min() > 1.5 * HOUR:
         return int(spans.min())
     common = intervals[(counts >= max(3, 0.1 * len(spans))) & (commonest % intervals == 0)]
     interval = min([commonest, *common.tolist()])
     # A sparse series: every span is a multiple of something shorter.
     divisor = int(np.gcd.reduce(spans))
-    return divisor if 5 * MINUTE <= divisor < interval and divisor in STEPS else interval
+    sparse = divisor in STEPS and divisor >= 5 * MINUTE and np.mean(spans % interval > 0) >= 0.25
+    return divisor if sparse else interval
+
+
+def regular_interval(times: Ints) -> int:
+    """The interval of these stamps taken together, if they all lie on its grid; else 0."""
+    spans = np.diff(np.sort(pd.unique(times)))
+    interval = interval_of(spans)
+    return interval if interval and not (spans % interval).any() else 0
 
 
 def network_step(intervals: Ints, rows: int = 0) -> int:
@@ -83,11 +91,9 @@ def checked_step(milliseconds: float) -> int:
 
 def phase_of(times: Ints, step: int) -> int:
     """How far the grid lies past the round times: zero, unless most stamps share an offset of whole minutes."""
-    offsets, counts = np.unique(times[:: max(1, len(times) // 100_000) | 1] % step, return_counts=True)
-    if not len(offsets):
-        return 0
-    offset = int(offsets[counts.argmax()])
-    return offset if offset % MINUTE == 0 and counts.max() > counts.sum() / 2 else 0
+    offsets = times % step
+    counts = np.bincount(offsets[offsets % MINUTE == 0] // MINUTE, minlength=1)
+    return int(counts.argmax()) * MINUTE if counts.max() > 0.75 * len(times) else 0
 
 
 def stray_days(counts: Mapping[int, int]) -> list[int]:

@@ -147,9 +147,11 @@ def likely_units(values: Floats, variable: Variable, daily_range: float = 0) -> 
         return float(np.mean((sample >= usual.low) & (sample <= usual.high)))
 
     whole = bool((values == values.round()).all())
-    # A failed sensor repeats one code, so each distinct value has one vote as well.
-    distinct = np.unique(values)
-    if min(fits(values), 1) > 0.8 or fits(distinct) > 0.8 or (len(distinct) == 1 and distinct[0] in (0, 999, 9999)):
+    # A failed sensor repeats one code, which says nothing of the unit.
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) > 1 and counts.max() > max(2, 0.2 * len(values)):
+        values = values[values != distinct[counts.argmax()]]
+    if fits(values) > 0.8 or fits(distinct) > 0.8 or (len(distinct) == 1 and distinct[0] in (0, 999, 9999)):
         return [f"0.1 {variable.units}"] if whole and daily_range > usual.daily_range else []
     candidates = [units for units in usual.mistaken if whole or not units.startswith("0.1")]
     return [units for units in candidates if fits(declared_conversion(units, variable)(values)) >= 0.9]

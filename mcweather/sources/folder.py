@@ -2,6 +2,7 @@
 
 import glob
 import hashlib
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -10,10 +11,12 @@ from pathlib import Path
 from mcweather.errors import InputError, SourceError
 from mcweather.sources.base import Delivery, Request, Source
 from mcweather.sources.deliveries import delivery_of
-from mcweather.sources.formats import is_data, open_tables, reading
+from mcweather.sources.formats import BINARY, is_data, open_tables, reading
 from mcweather.sources.layout import NoObservationsError, Vocabulary, find_layout
 from mcweather.sources.reader import Reader
 from mcweather.sources.settings import FileSettings
+
+SETTLE_SECONDS = 2
 
 
 def find_files(path: Path) -> dict[str, Path] | None:
@@ -29,6 +32,17 @@ def find_files(path: Path) -> dict[str, Path] | None:
         return None
     found = {file.relative_to(root): file for file in root.glob(pattern) if file.is_file()}
     return {name.as_posix(): found[name] for name in sorted(found) if is_data(name.parts)}
+
+
+def _await_last_line(path: Path) -> None:
+    """Fresh text that stops in mid-line may be cut inside a number: give its writer a moment to show itself."""
+    state = path.stat()
+    age = time.time() - state.st_mtime
+    if state.st_size and 0 <= age < SETTLE_SECONDS and path.suffix.lower() not in BINARY:
+        with path.open("rb") as file:
+            file.seek(-1, 2)
+            if file.read() not in b"\r\n":
+                time.sleep(SETTLE_SECONDS - age)
 
 
 class FolderSource(Source):
@@ -59,6 +73,7 @@ class FolderSource(Source):
 
     def _add(self, path: Path, name: str, stamp: str, reader: Reader) -> None:
         with reading(name):
+            _await_last_line(path)
             reader.add(open_tables(path, name, self.settings, reader.words.score))
         if self._stamp(path) != stamp:
             raise InputError(f"{name} is still being written. It will be read on the next run.")

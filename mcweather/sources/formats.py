@@ -44,6 +44,7 @@ COMPRESSED: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.op
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 NETCDF = (".nc", ".nc4", ".cdf", ".netcdf")
 PARQUET = (".parquet", ".pq")
+BINARY = (".zip", *COMPRESSED, *WORKBOOKS, *NETCDF, *PARQUET)
 # What lies beside data, or is not yet data.
 NOT_DATA = (".json", ".md", ".html", ".htm", ".pdf", ".xml", ".toml", ".log", ".png", ".jpg", ".md5", ".sha256")
 UNFINISHED = (".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".lock", ".swp", ".bak", "~")
@@ -169,7 +170,10 @@ def _sheets(path: Path, name: str, wanted: str | None, score: Scorer) -> Iterato
             titles = [title for title in book.sheet_names if wanted is None or title.casefold() == wanted.casefold()]
             if not titles:
                 raise InputError(f"{name} has no sheet {shown(wanted)}. It has {listed(book.sheet_names)}.")
-            sheets = {title: book.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in titles}
+            sheets = {
+                title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
+                for title in titles
+            }
     except CalamineError as error:
         raise InputError(f"{name} is not a workbook that can be read: {error}. Save it again.") from None
     tables = {title: _sheet(f"{name}, sheet {shown(title)}", cells, score) for title, cells in sheets.items() if cells}

@@ -131,14 +131,11 @@ def _dataset(reader: Reader, grid: Grid, place: str) -> xr.Dataset:
     frames, extent = list(reader.observations(grid)), reader.extent()
     if not frames or extent is None:
         raise InputError(" ".join([f"There are no observations in {place}.", *reader.notes()]))
-    shift = grid.step * (reader.declared.stamps == "start" and reader.spool.lies_on(grid))
     ends = [frame["time"].agg(["min", "max"]).to_numpy("M8[ms]").view(np.int64) for frame in frames]
     # Blank rows at either end are gaps to fill, where they lie on the grid.
-    ends += [
-        np.array([time + shift])
-        for time in extent
-        if (time - grid.phase) % grid.step == 0 and (shift or reader.declared.stamps == "end")
-    ]
+    starts = any(origin.starts for origin in reader.spool.origins)
+    if reader.spool.lies_on(grid) or not starts:
+        ends += [np.array([time + starts * grid.step]) for time in extent if (time - grid.phase) % grid.step == 0]
     first, last = int(np.concatenate(ends).min()), int(np.concatenate(ends).max())
     ids = pd.Index(sorted({station for station, _ in reader.spool.series}))
     shape = (steps.count_slots(first, last, grid.step, len(ids)), len(ids))

@@ -19,6 +19,13 @@ def canonical(station: str, declared: Declarations) -> str:
     return declared.aliases.get(station, station)
 
 
+def canonical_column(ids: list[str], declared: Declarations) -> list[str]:
+    """Ids that all end in ".0" have been through a column of floats."""
+    if all(re.fullmatch(r"(\d+[.,]0)?", station) for station in ids):
+        ids = [station[:-2] for station in ids]
+    return [canonical(station, declared) for station in ids]
+
+
 def station_in_name(label: str, known: Collection[str]) -> str:
     """The listed id that a file's name holds, else the name without its date."""
     name = _DATE.sub("", label).strip("-_ .") or label

@@ -9,7 +9,7 @@ from mcweather.errors import ConfigError, InputError
 from mcweather.flags import COMPANIONS
 from mcweather.quality.units import is_spelled_unit
 from mcweather.sources.ids import canonical, station_in_name
-from mcweather.sources.names import key, role_of, split_name, variable_of, variable_with_suffix, zone_remark
+from mcweather.sources.names import MARKERS, key, role_of, split_name, variable_of, variable_with_suffix, zone_remark
 from mcweather.sources.settings import Declarations, Flags
 from mcweather.sources.table import Batch, Table, distinct, is_text, listed, shown
 from mcweather.variables import Variable
@@ -90,7 +90,8 @@ class Vocabulary:
         """Whether a row names the time, and how many of its cells are names that we know."""
         roles = [self.role(cell) for cell in row if cell]
         known = sum(1 for cell in row[:60] if cell and (self.role(cell) or self.variable(cell)))
-        return int(len(roles) > 1 and bool({"time", "date", "year"} & set(roles))), known
+        unnamed_index = len(row) > 1 and not row[0] and all(row[1:])
+        return int(unnamed_index or (len(roles) > 1 and bool({"time", "date", "year"} & set(roles)))), known
 
     def from_name(self, label: str, what: str) -> str | None:
         """The station or the variable that `name_pattern` finds in a file's name."""
@@ -132,9 +133,20 @@ def find_layout(table: Table, words: Vocabulary, sample: Batch | None) -> Layout
         roles |= _column_of_ids(table, sample, free, words)
         free = [column for column in free if column != roles.get("station")]
     fields = _fields(table, words, roles, free)
+    if sample is not None and fields[0].names_station:
+        fields = [each for each in fields if not _holds_remarks(sample, each, words)] or fields
     used = {column for each in fields for column in (each.column, *each.beside.values())}
     ours = {f"{each.variable}_{suffix}" for each in fields for suffix in (*COMPANIONS, "run")} | {*COMPANIONS, "label"}
     return Layout(roles, fields, [table.columns[c] for c in free if c not in used and table.columns[c] not in ours])
+
+
+def _holds_remarks(sample: Batch, column: Field, words: Vocabulary) -> bool:
+    """Among columns that are stations, one that has text but not a single number."""
+    if column.variable is None or words.variables[column.variable].categories or not is_text(sample[column.column]):
+        return False
+    markers = MARKERS | {marker.lower() for marker in words.declared.missing}
+    cells = {cell.lower() for cell in distinct(sample[column.column])[1]} - markers
+    return bool(cells) and not any(re.match(r"\W*\d", cell) for cell in cells)
 
 
 def _choose(table: Table, ours: str, columns: list[int], words: Vocabulary) -> int:

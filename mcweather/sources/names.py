@@ -8,50 +8,11 @@ from functools import lru_cache
 from mcweather.variables import Variable
 
 # Cells that mean "no value", in lower case, and numbers that do.
-MARKERS = frozenset(
-    [
-        "na",
-        "n/a",
-        "n.a.",
-        "nan",
-        "-nan",
-        "nat",
-        "null",
-        "none",
-        "nil",
-        "mq",
-        "missing",
-        "",
-        "-",
-        "--",
-        "---",
-        "–",
-        "—",
-        ".",
-        "?",
-        "/",
-        "//",
-        "///",
-        "////",
-        "\\n",
-        "<na>",
-        "inf",
-        "-inf",
-        "+inf",
-        "infinity",
-        "-infinity",
-        "#n/a",
-        "#nv",
-        "#n/b",
-        "#div/0!",
-        "#value!",
-        "#ref!",
-        "#num!",
-        "#name?",
-        "#null!",
-    ]
-)
+_WORDS = "na n/a n.a. nan -nan nat null none nil mq missing \\n <na> inf -inf +inf infinity -infinity"
+_SIGNS = "- -- --- – — . ? / // /// //// #n/a #nv #n/b #div/0! #value! #ref! #num! #name? #null!"
+MARKERS = frozenset({"", *_WORDS.split(), *_SIGNS.split()})
 SENTINELS = (-999, -9999, -99999, -999.9, -9999.9, -999.99, -9999.99)
+TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|totaal|gesamt):?", re.IGNORECASE)
 
 ROLES = {
     "time": "time timestamp datetime dateandtime datetimes times timestamps validtime obstime observationtime "

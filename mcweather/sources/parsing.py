@@ -17,18 +17,18 @@ from mcweather.flags import GIVEN, Check, Status
 from mcweather.quality.steps import MINUTE
 from mcweather.quality.units import Conversion, conversion, declared_conversion, is_spelled_unit
 from mcweather.sources.clock import Clock, RowTimes
-from mcweather.sources.ids import canonical
+from mcweather.sources.ids import canonical, canonical_column
 from mcweather.sources.layout import Field, Vocabulary, find_layout
-from mcweather.sources.names import MARKERS
+from mcweather.sources.names import MARKERS, TOTAL, key
 from mcweather.sources.numbers import CellError, decimal_marks, sole, to_numbers
 from mcweather.sources.plausibility import Sample
 from mcweather.sources.spool import READING, Origin, Spool
 from mcweather.sources.stamps import NO_TIME
-from mcweather.sources.table import Batch, Table, distinct, is_text, listed, shown
+from mcweather.sources.table import Batch, Table, as_text, distinct, is_text, listed, shown
 from mcweather.store.spreadsheet import restore
 from mcweather.variables import VARIABLES, Variable
 
-SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|totaal|gesamt|average|mean|min|max)\b.*", re.IGNORECASE)
+SUMMARY = re.compile(rf"{TOTAL.pattern}|(average|mean|min|max)(imum)?:?", re.IGNORECASE)
 ESTIMATED = (Status.FILLED, Status.REPLACED, Status.MISSING)
 MAX_SERIES = 1_000_000
 
@@ -94,6 +94,7 @@ class TableParser:
         """Without the blank rows, remarks and totals. Any other row that has no time is refused."""
         undated = np.flatnonzero(times.time == NO_TIME)
         rest = batch.take(undated)
+        self._refuse_other_headers(rest)
         has_values, is_summary = np.zeros(len(undated), bool), np.zeros(len(undated), bool)
         for each in self.layout.fields:
             has_values |= _matching(rest[each.column], lambda cell: bool(re.search(r"\d", cell)))
@@ -103,6 +104,19 @@ class TableParser:
             raise self.clock.refusal(batch, times, int(wrong[0]))
         self.tally["summaries"] += int(np.count_nonzero(has_values))
         return batch.take(np.flatnonzero(times.time != NO_TIME))
+
+    def _refuse_other_headers(self, undated: Batch) -> None:
+        """Joined files repeat their header, and the rows below a different one mean something else."""
+        units = self.table.units.get(self.clock.columns[0])
+        is_header = _matching(undated[self.clock.columns[0]], lambda cell: bool(cell) and cell == units)
+        for column in range(undated.cells.num_columns):
+            is_header |= _matching(undated[column], lambda cell: self.words.role(cell) in ("time", "date"))
+        for position in np.flatnonzero(is_header):
+            cells = [key(as_text(column[position].as_py())) for column in undated.cells.columns]
+            if all(cells != list(map(key, row)) for row in (self.table.columns, self.table.units.values())):
+                raise InputError(
+                    f"{self.table.place(undated.rows[position])}: here starts another header. Split the file."
+                )
 
     def _add(self, batch: Batch, times: RowTimes) -> None:
         self.spool.add_rows(times.time)
@@ -125,7 +139,7 @@ class TableParser:
         if field.station is not None:
             return np.zeros(len(batch.rows), int), [canonical(field.station, self.declared)]
         positions, ids = distinct(batch[self.layout.roles["station"]])
-        return positions, [canonical(self._restored(station), self.declared) for station in ids]
+        return positions, canonical_column([self._restored(station) for station in ids], self.declared)
 
     def _restored(self, text: str) -> str:
         return restore(text) if self.layout.is_own_output and self.table.row_word == "line" else text
@@ -238,13 +252,14 @@ class TableParser:
             sample = self.samples[piece.label, units] = Sample(piece.label, variable, units, found, counter)
         sample.add(readings)
         readings["value"] = found(readings["value"])
-        origin = Origin(self.number, table.name, table.row_word, piece.label, found.per, self.clock.assumed_utc)
+        starts = self.declared.stamps == "start" and "original" not in piece.field.beside
+        origin = Origin(self.number, table.name, table.row_word, piece.label, found.per, self.clock.assumed_utc, starts)
         readings["origin"] = self.spool.origins.setdefault(origin, len(self.spool.origins))
 
     def _conversion(self, piece: Piece) -> tuple[str, Conversion]:
         """The unit that is in force, which is empty if nothing states one, and its conversion."""
         variable, place = piece.variable, f"{self.table.name}, {shown(piece.label)}"
-        if variable.categories or self.layout.is_own_output or "original" in piece.field.beside:
+        if variable.categories or "original" in piece.field.beside:
             return variable.units, Conversion()
         if units := self.declared.units.get(variable.name):
             return units, declared_conversion(units, variable, place)

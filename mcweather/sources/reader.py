@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
-from functools import cache
+from functools import cache, cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -112,7 +112,7 @@ class Reader:
         for readings in self._groups(Counter()):
             times = readings["time"]
             intervals += [steps.interval_of(np.diff(times[a:b])) for a, b in pairwise(run_bounds(readings["series"]))]
-            stamps.append(times[:: len(times) // 5000 | 1].copy())
+            stamps.append(times[:20_000].copy())
         return np.array(intervals, dtype=np.int64), np.concatenate(stamps)
 
     def find_grid(self, step: int | None) -> Grid:
@@ -173,25 +173,24 @@ class Reader:
         variables = [self.words.variables[name] for _, name in self.spool.series]
         series = readings["series"]
         troubled = np.array([variable.name in self.declared.counters for variable in variables])
-        troubled |= self.declared.stamps == "start"
         # A total may prove to cover several steps.
         totals = np.array([variable.aggregation == "sum" for variable in variables])
         troubled |= totals & (np.bincount(series, minlength=len(variables)) >= 12)
-        per = self._powers() != 0
-        troubled[series[per[readings["origin"]] | ((readings["time"] - grid.phase) % grid.step != 0)]] = True
+        pending = self._pending.any(axis=1)
+        troubled[series[pending[readings["origin"]] | ((readings["time"] - grid.phase) % grid.step != 0)]] = True
         return ~troubled[series]
 
     def _apply_intervals(self, readings: np.ndarray, intervals: Ints) -> None:
         """What had to wait until each reading's own interval was known."""
-        powers = self._powers()[readings["origin"]]
+        powers, starts = self._pending[readings["origin"]].T
         if powers.any():
             scaled = readings["value"] * (intervals / steps.SECOND) ** powers
             readings["value"] = scaled.round(9)
-        if self.declared.stamps == "start":
-            readings["time"] += intervals
+        readings["time"] += intervals * starts
 
-    def _powers(self) -> Ints:
-        return np.array([origin.per for origin in self.spool.origins])
+    @cached_property
+    def _pending(self) -> Ints:
+        return np.array([(origin.per, origin.starts) for origin in self.spool.origins], dtype=np.int64)
 
     def _frame(self, rows: np.ndarray) -> pd.DataFrame:
         columns = {"time": rows["time"].astype("M8[ms]").astype("M8[us]")}

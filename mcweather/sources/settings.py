@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from datetime import timedelta, timezone, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -91,6 +91,18 @@ class Declarations(_Model):
         except (LookupError, TypeError, AttributeError):
             raise ValueError(f'"{name}" is not an encoding. Give one such as "utf-8" or "windows-1251".') from None
         return name
+
+    @field_validator("date_format")
+    @classmethod
+    def _is_date_format(cls, pattern: str | None) -> str | None:
+        if pattern is None:
+            return None
+        try:
+            if datetime.strptime(datetime(2024, 6, 1, tzinfo=UTC).strftime(pattern), pattern).year == 2024:
+                return pattern
+        except (ValueError, re.error):
+            pass
+        raise ValueError(f'"{pattern}" is not a date format with a year. Give one such as "%d.%m.%Y %H:%M".')
 
     @field_validator("name_pattern")
     @classmethod

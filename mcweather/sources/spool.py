@@ -13,7 +13,7 @@ import pandas as pd
 
 from mcweather.arrays import Ints
 from mcweather.quality.slots import Grid
-from mcweather.quality.steps import DAY
+from mcweather.quality.steps import DAY, regular_interval
 
 READING = np.dtype(
     [
@@ -45,6 +45,8 @@ class Origin:
     # The power of its interval in seconds by which a reading is still to be multiplied.
     per: int
     assumed_utc: bool
+    # The stamps mark the start of their interval.
+    starts: bool
 
 
 @dataclass
@@ -62,6 +64,7 @@ class Spool:
         self._runs: list[tuple[int, Ints, Ints]] = []
         self._first: int | None = None
         self._divisor = 0
+        self._intervals: set[int] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -79,12 +82,14 @@ class Spool:
         return self._first is None or (self._first % grid.step == grid.phase and self._divisor % grid.step == 0)
 
     def row_interval(self) -> int:
-        """The longest span of which the times of all rows, blank ones too, lie whole multiples apart."""
-        return self._divisor
+        """The interval of the rows, blank ones too, if they all lie on its grid; else 0."""
+        return self._divisor if self._divisor in self._intervals else 0
 
     def add_rows(self, times: Ints) -> None:
         self._first = int(times[0]) if self._first is None else self._first
-        self._divisor = int(np.gcd.reduce(pd.unique(times) - self._first, initial=self._divisor))
+        distinct = pd.unique(times)
+        self._divisor = int(np.gcd.reduce(distinct - self._first, initial=self._divisor))
+        self._intervals.add(regular_interval(distinct))
         found = pd.Series(times).groupby(times // DAY).agg(["size", "min", "max"])
         for day, count, first, last in found.itertuples():
             before = self.days.get(day, (0, first, last))

@@ -13,13 +13,12 @@ from mcweather.arrays import Floats
 from mcweather.errors import InputError
 from mcweather.quality.steps import DAY
 from mcweather.sources.formats import open_tables, reading
-from mcweather.sources.ids import canonical
-from mcweather.sources.names import MARKERS, key, role_of, split_name
-from mcweather.sources.numbers import CellError, decimal_marks, sole, to_numbers
-from mcweather.sources.parsing import SUMMARY
+from mcweather.sources.ids import canonical_column
+from mcweather.sources.names import MARKERS, TOTAL, key, role_of, split_name
+from mcweather.sources.numbers import AMBIGUOUS, CellError, decimal_marks, sole, to_numbers
 from mcweather.sources.settings import STATION_ROLES, Declarations, zone_named
 from mcweather.sources.stamps import NO_TIME, is_day_first, to_stamps
-from mcweather.sources.table import Batch, Table, distinct, frame_table, listed, shown
+from mcweather.sources.table import Batch, Table, distinct, frame_table, is_text, listed, shown
 from mcweather.sources.zones import to_utc
 
 MAX_ROWS = 1_000_000
@@ -35,7 +34,7 @@ def read_stations(path: Path | str, declared: Declarations | None = None) -> pd.
     """The station table of a file: see `sources.base`."""
     path, declared = Path(path), declared or Declarations()
     # What is declared of the observations' own spelling says nothing of the list's.
-    declared = declared.model_copy(update={"sheet": None, "decimal": None, "date_format": None})
+    declared = declared.model_copy(update={"sheet": None, "date_format": None})
 
     def score(row: Sequence[str]) -> tuple[int, int]:
         roles = set(_roles(row, declared))
@@ -117,7 +116,7 @@ def _parsed(table: Table, batch: Batch | None, declared: Declarations) -> pd.Dat
     batch = _station_rows(table, batch, ids, roles)
     if not len(batch.rows):
         return _parsed(table, None, declared)
-    frame = pd.DataFrame({"station": [canonical(station, declared) for station in _texts(batch[ids])]})
+    frame = pd.DataFrame({"station": canonical_column(_texts(batch[ids]).tolist(), declared)})
     frame = frame.assign(**site_columns(table, batch, roles, declared))
     _refuse_impossible_sites(table, batch, roles, frame)
     frame = frame.assign(**_period_columns(table, batch, roles, declared))
@@ -136,7 +135,7 @@ def _station_rows(table: Table, batch: Batch, ids: int, roles: dict[str, int]) -
     filled = np.sum([_texts(batch[column]) != "" for column in range(len(table.columns))], axis=0)
     keep = filled > 0
     last = int(np.flatnonzero(keep)[-1]) if keep.any() else 0
-    if keep.any() and any(SUMMARY.fullmatch(_texts(batch[c])[last]) for c in {0, ids}) and keep.sum() > 1:
+    if keep.any() and any(TOTAL.fullmatch(_texts(batch[c])[last]) for c in {0, ids}) and keep.sum() > 2:
         keep[last] = False
     if len(nameless := np.flatnonzero((names == "") & (filled > 1) & keep)):
         raise table.refusal(batch, nameless[0], ids, "is empty. Give every row its station.")
@@ -145,7 +144,6 @@ def _station_rows(table: Table, batch: Batch, ids: int, roles: dict[str, int]) -
 
 def site_columns(table: Table, batch: Batch, roles: dict[str, int], declared: Declarations) -> dict[str, Floats]:
     """Degrees and metres, NaN where a row or the table has none."""
-    marks = set().union(*(decimal_marks(batch[roles[role]]) for role in SITE_LIMITS if role in roles))
     sites = {role: np.full(len(batch.rows), np.nan) for role in SITE_LIMITS}
     if "geometry" in roles and "lat" not in roles:
         points = [_POINT.fullmatch(cell) for cell in _texts(batch[roles["geometry"]])]
@@ -155,12 +153,8 @@ def site_columns(table: Table, batch: Batch, roles: dict[str, int], declared: De
         column = roles[role]
         try:
             if role == "altitude":
-                cells = pa.array([re.sub(r" ?m$", "", cell) for cell in _texts(batch[column])], pa.string())
                 units = table.units.get(column) or split_name(table.columns[column])[1]
-                decimal = sole(decimal_marks(cells)) or sole(marks)
-                sites[role] = to_numbers(cells, decimal, declared.missing) * (
-                    FOOT if key(units) in ("ft", "feet") else 1
-                )
+                sites[role] = _heights(batch[column], declared) * (FOOT if key(units) in ("ft", "feet") else 1)
             else:
                 sites[role] = to_numbers(
                     pa.array(map(_degrees, _texts(batch[column])), pa.string()), ".", declared.missing
@@ -168,6 +162,21 @@ def site_columns(table: Table, batch: Batch, roles: dict[str, int], declared: De
         except CellError as error:
             raise table.refusal(batch, error.position, column, error.problem) from None
     return sites
+
+
+def _heights(array: pa.Array, declared: Declarations) -> Floats:
+    if not is_text(array):
+        return to_numbers(array, missing=declared.missing)
+    texts = [re.sub(r" ?m$", "", cell) for cell in _texts(array)]
+    cells, unclear = pa.array(texts, pa.string()), [found for found in map(AMBIGUOUS.fullmatch, texts) if found]
+    # 556.123 cannot be thousands, and nobody surveys only the stations under ten metres to the millimetre.
+    marks = decimal_marks(cells) | {found[1] for found in unclear if len(found[0].lstrip("+-")) > len("1.436")}
+    if unclear and not marks and not declared.decimal:
+        if len(unclear) == sum(map(bool, texts)):
+            problem = 'could be thousands or have decimals. Declare the decimal mark: decimal = "," or ".".'
+            raise CellError(texts.index(unclear[0][0]), problem)
+        marks = {".", ","} - {unclear[0][1]}
+    return to_numbers(cells, sole(marks) or declared.decimal, declared.missing)
 
 
 def _degrees(cell: str) -> str:

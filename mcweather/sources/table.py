@@ -112,15 +112,12 @@ def rows_without_data(rows: Sequence[Sequence[str]], header: Sequence[str]) -> i
 
     Such a row has no date and no number. A station without coordinates has none either, but nor has it units.
     """
-    measured = [column for column, name in enumerate(header) if role_of(name) not in ("station", "name")]
+    roles = [role_of(name) for name in header]
     for count, row in enumerate(rows[:3]):
-        if any(re.search(r"\d\d|^[-+]?\d*[.,]?\d$", cell) for cell in row):
+        if not any(row) or any(re.search(r"\d\d|^[-+]?\d*[.,]?\d$", cell) for cell in row):
             return count
-        described = [column for column in measured if column < len(row) and row[column]]
-        located = [column for column in measured if role_of(header[column]) in ("lat", "lon")]
-        if not described or (
-            located and not any(row[column].lower() not in MARKERS for column in described if column in located)
-        ):
+        sites = [cell.lower() for cell, role in zip(row, roles, strict=False) if role in ("lat", "lon")]
+        if not {"time", "date"} & set(roles) and row[0] and set(sites) <= MARKERS:
             return count
     return min(3, len(rows))
 
