@@ -87,9 +87,8 @@ class _Pull:
                     return
                 continue
             if listed is not None:
-                table = (
-                    listed if table is None else pd.concat([table[~table["station"].isin(listed["station"])], listed])
-                )
+                others = None if table is None else table[~table["station"].isin(listed["station"])]
+                table = pd.concat([others, listed])
         if table is not None:
             stations.store_stations(self.store, table.reset_index(drop=True))
 

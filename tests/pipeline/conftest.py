@@ -103,12 +103,14 @@ def service(new_service, database_url):  # noqa: F811
 
 @pytest.fixture
 def weather(network):
-    """Hourly temperature and pressure at five stations, with a gap of three hours every other day."""
+    """Hourly temperature and pressure, with a gap of three hours every other day."""
 
-    def build(days, start="2024-05-25 01:00"):
+    def build(days, start="2024-05-25 01:00", stations=5):
         rng = np.random.default_rng(1)
         hours = np.arange(24 * days)[:, None]
-        temperature = 15 + 5 * np.sin(hours * np.pi / 12) + np.sin(hours / 50) + rng.normal(0, 0.2, (len(hours), 5))
+        temperature = (
+            15 + 5 * np.sin(hours * np.pi / 12) + np.sin(hours / 50) + rng.normal(0, 0.2, (len(hours), stations))
+        )
         pressure = 1000 + 6 * np.sin(hours / 40) + rng.normal(0, 0.1, temperature.shape)
         for day in range(0, days, 2):
             temperature[24 * day + 5 : 24 * day + 8, day % 5] = pressure[24 * day + 9 : 24 * day + 12, day % 5] = np.nan

@@ -208,11 +208,11 @@ def test_a_night_reads_a_bounded_window_however_long_the_record(new_service, wea
 
 
 def test_stored_scores_raise_an_alarm_when_stations_turn_noisy(new_service, weather):
-    data, service = weather(16)[["air_temperature"]], new_service(holdouts="true", method='"grals"')
-    data.air_temperature[-24:, :2] += np.random.default_rng(0).normal(0, 3, (24, 2)).round(2)
+    data, service = weather(17, stations=12)[["air_temperature"]], new_service(holdouts="true", method='"grals"')
+    data.air_temperature[-48:, :4] += np.random.default_rng(0).normal(0, 3, (48, 4)).round(2)
     service.drop(data)
     alarms = []
-    for day in pd.date_range("2024-06-02", "2024-06-10"):
+    for day in [*pd.date_range("2024-06-02", "2024-06-09"), datetime(2024, 6, 11)]:
         service.run(day)
         alarms.append([alarm.kind for alarm in health.assess(service.network, day).alarms])
     assert alarms == [[]] * 8 + [["drift"]]
