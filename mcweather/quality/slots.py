@@ -83,7 +83,8 @@ def _believable(interval: int, times: Ints, grid: Grid) -> int:
     if interval < grid.step:
         between = abs(times - grid.nearest(times)) >= min(MINUTE, grid.step / 5)
         return interval if interval and between.mean() >= 0.3 else grid.step
-    return interval if len(times) >= 12 and interval <= DAY else grid.step
+    steady = len(times) >= 12 and np.mean(abs(np.diff(times) - interval) <= interval / 10) >= 0.5
+    return interval if steady and interval <= DAY else grid.step
 
 
 def to_slots(

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -82,6 +82,7 @@ def _registry() -> Any:
     return pint.UnitRegistry()
 
 
+@lru_cache(maxsize=1000)
 def _spelled(units: str) -> tuple[float, str]:
     """A leading factor, and the rest as Pint reads it."""
     text = unicodedata.normalize("NFKC", units).replace("−", "-").replace("**", "").replace("^", "").strip()

@@ -12,7 +12,7 @@ from mcweather.arrays import Ints, Mask
 from mcweather.errors import InputError
 from mcweather.sources.names import zone_remark
 from mcweather.sources.settings import Declarations, zone_named
-from mcweather.sources.stamps import NO_TIME, as_strings, is_day_first, joined, to_stamps
+from mcweather.sources.stamps import NO_TIME, as_strings, is_day_first, joined, short_date_in_doubt, to_stamps
 from mcweather.sources.table import Batch, Table, shown
 from mcweather.sources.zones import to_utc
 
@@ -41,12 +41,19 @@ class Clock:
     def _zone(self) -> tzinfo | None:
         remark = max(zone_remark(self.table.columns[column]) for column in self.columns)
         if remark.startswith(("utc", "gmt", "zulu")):
+            if self.declared.timezone and self.declared.timezone.lower() != remark:
+                self.table.notes.append(f"The time column says {remark.upper()}, which overrules the declared zone.")
             return zone_named(remark) if remark[-1].isdigit() else UTC
         return zone_named(self.declared.timezone) if self.declared.timezone else None
 
     def settle_date_order(self, sample: Batch) -> None:
         if self.declared.date_order or self.declared.date_format:
             return
+        if doubtful := short_date_in_doubt(self._cells(sample)):
+            raise InputError(
+                f"{self.table.name}: {shown(doubtful)} could have its year first or last. "
+                'Declare date_order = "day-first" or "month-first", or else date_format = "%y-%m-%d %H:%M".'
+            )
         answer = is_day_first(map(self._cells, chain([sample], islice(self.table.batches(), 1, None))))
         if isinstance(answer, str):
             raise InputError(
@@ -67,7 +74,7 @@ class Clock:
             return clock
         if clock is None and "hour" in part:
             clock = _dashed([part["hour"], part["minute"]], ":") if "minute" in part else part["hour"]
-        return date if clock is None else joined(date, clock)
+        return date if clock is None else joined(date, clock, hours="time" not in part)
 
     def read(self, batch: Batch) -> RowTimes:
         stamps = to_stamps(self._cells(batch), self.day_first, self.declared.date_format)

@@ -27,6 +27,7 @@ from mcweather.sources.table import (
 
 BLOCK = 4 * 2**20
 MAX_LINE = 2**20
+HEAD_CHARACTERS = 50_000
 MAX_COLUMNS = 20_000
 SEPARATORS = (",", ";", "\t", "|", " ")
 LOGGER_MARKERS = ("7999", "-7999", "6999", "-6999")
@@ -43,10 +44,10 @@ class _Shape:
 
 
 def text_table(path: Path, name: str, encoding: str | None, score: Scorer) -> Table:
-    lines = next(_blocks(path, name, encoding), "")[: 4 * MAX_LINE].split("\n", HEAD_ROWS + 4)[: HEAD_ROWS + 4]
+    lines = _head(path, name, encoding)
     if not any(map(str.strip, lines)):
         raise InputError(f"{name} is empty. Export it again.")
-    parsed = {separator: [_cells(line, separator) for line in lines] for separator in SEPARATORS}
+    parsed = {mark: [_cells(line, mark) if mark in line else [tidy(line)] for line in lines] for mark in SEPARATORS}
     found = {separator: header_row(rows, score) for separator, rows in parsed.items()}
     # Spaces also stand inside names and titles, so they count only where nothing else divides the header.
     separator = max(SEPARATORS[:-1], key=lambda each: found[each][0])
@@ -64,6 +65,12 @@ def text_table(path: Path, name: str, encoding: str | None, score: Scorer) -> Ta
     if logger:
         table.station, table.missing = "".join(rows[top - 1][1:2]) or None, LOGGER_MARKERS
     return table
+
+
+def _head(path: Path, name: str, encoding: str | None) -> list[str]:
+    """The lines among which the header must be: fewer of them if they are very long."""
+    lines = next(_blocks(path, name, encoding), "").split("\n", HEAD_ROWS)[:HEAD_ROWS]
+    return lines[: max(20, int(np.searchsorted(np.cumsum([len(line) for line in lines]), HEAD_CHARACTERS)))]
 
 
 def _decoded(path: Path, encoding: str | None) -> Iterator[str]:

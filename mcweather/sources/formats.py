@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import re
 import shutil
 import tempfile
 import zipfile
@@ -38,7 +39,7 @@ MAX_BYTES = 20 * 2**30
 MAX_RATIO, FREE_BYTES = 250, 64 * 2**20
 MAX_MEMBERS = 100_000
 # A workbook is held in memory whole.
-MAX_WORKBOOK_BYTES = 2**30
+MAX_WORKBOOK_BYTES, MAX_SHEET_CELLS = 2**30, 50_000_000
 
 COMPRESSED: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -83,7 +84,10 @@ def open_tables(path: Path, name: str, declared: Declarations, score: Scorer) ->
     suffix = path.suffix.lower()
     if suffix == ".zip":
         with zipfile.ZipFile(path) as archive:
-            for member in _members(archive, name, allowed):
+            members = [each for each in _members(archive, name, allowed) if is_data(PurePosixPath(each.filename).parts)]
+            if not members:
+                raise InputError(f"{name} holds no data files.")
+            for member in members:
                 with archive.open(member) as stream, _unpacked(stream, name, allowed) as plain:
                     label = PurePosixPath(member.filename).name
                     yield from _tables(plain, f"{name}, member {shown(member.filename)}", label, declared, score)
@@ -107,8 +111,7 @@ def _members(archive: zipfile.ZipFile, name: str, allowed: int) -> list[zipfile.
         raise InputError(f"{name} has {len(members):,} members, and the limit is {MAX_MEMBERS:,}. Split it.")
     if sum(member.file_size for member in members) > allowed:
         raise _too_large(name, allowed)
-    wanted = [each for each in members if each.file_size and is_data(PurePosixPath(each.filename).parts)]
-    return sorted(wanted, key=lambda member: member.filename)
+    return sorted((each for each in members if each.file_size), key=lambda member: member.filename)
 
 
 @contextmanager
@@ -164,7 +167,7 @@ def _sheets(path: Path, name: str, wanted: str | None, score: Scorer) -> Iterato
     allowed = min(MAX_WORKBOOK_BYTES, max(FREE_BYTES, MAX_RATIO * path.stat().st_size))
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
-            _members(archive, name, allowed)
+            _refuse_vast_sheets(archive, _members(archive, name, allowed), name)
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             titles = [title for title in book.sheet_names if wanted is None or title.casefold() == wanted.casefold()]
@@ -181,6 +184,19 @@ def _sheets(path: Path, name: str, wanted: str | None, score: Scorer) -> Iterato
     for title, table in tables.items():
         table.label = tidy(title) if several else ""
         yield table
+
+
+def _refuse_vast_sheets(archive: zipfile.ZipFile, members: list[zipfile.ZipInfo], name: str) -> None:
+    """One stray cell in the far corner makes a small file a vast rectangle."""
+    for member in (each for each in members if each.filename.startswith("xl/worksheets/")):
+        with archive.open(member) as sheet:
+            corner = re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"', sheet.read(4096))
+        columns = sum((letter - 64) * 26**place for place, letter in enumerate(corner[1][::-1])) if corner else 0
+        if corner and columns * int(corner[2]) > MAX_SHEET_CELLS:
+            raise InputError(
+                f"{name} has a sheet that reaches to cell {(corner[1] + corner[2]).decode()}, and the limit is "
+                f"{MAX_SHEET_CELLS:,} cells. Delete the unused rows and columns, or save it as CSV."
+            )
 
 
 def _sheet(name: str, cells: list[list[Any]], score: Scorer) -> Table:

@@ -31,7 +31,8 @@ def station_in_name(label: str, known: Collection[str]) -> str:
     name = _DATE.sub("", label).strip("-_ .") or label
     if label in known or name in known:
         return label if label in known else name
-    held = [each for each in known if re.search(rf"(?<![^\W_]){re.escape(each)}(?![^\W_])", name, re.IGNORECASE)]
+    inside = [each for each in known if each.lower() in name.lower()]
+    held = [each for each in inside if re.search(rf"(?<![^\W_]){re.escape(each)}(?![^\W_])", name, re.IGNORECASE)]
     return held[0] if len(held) == 1 else name
 
 

@@ -31,7 +31,7 @@ class Field:
     column: int
     variable: str | None
     station: str | None
-    # As the table states them.
+    # As a name states them.
     units: str = ""
     beside: dict[str, int] = field(default_factory=dict)
     # The column's name is a station's.
@@ -73,7 +73,7 @@ class Vocabulary:
         return self._declared.get(key(name)) or self._declared.get(key(split_name(name)[0]))
 
     def role(self, name: str) -> str | None:
-        ours = self.declaration(name) or role_of(name)
+        ours = self.declaration(name) or (None if name in self.stations else role_of(name))
         return ours if ours in (*ROLES, "code", "name", "geometry") else None
 
     def variable(self, name: str) -> tuple[str, str] | None:
@@ -88,10 +88,10 @@ class Vocabulary:
 
     def score(self, row: Sequence[str]) -> tuple[int, int]:
         """Whether a row names the time, and how many of its cells are names that we know."""
-        roles = [self.role(cell) for cell in row if cell]
-        known = sum(1 for cell in row[:60] if cell and (self.role(cell) or self.variable(cell)))
+        names = [cell for cell in row if cell and not cell.lstrip("-")[:1].isdigit()]
         unnamed_index = len(row) > 1 and not row[0] and all(row[1:])
-        return int(unnamed_index or (len(roles) > 1 and bool({"time", "date", "year"} & set(roles)))), known
+        timed = unnamed_index or (len(row) > 1 and any(self.role(name) in ("time", "date", "year") for name in names))
+        return int(timed), sum(1 for name in names[:60] if self.role(name) or (timed and self.variable(name)))
 
     def from_name(self, label: str, what: str) -> str | None:
         """The station or the variable that `name_pattern` finds in a file's name."""
@@ -207,21 +207,24 @@ def _fields(table: Table, words: Vocabulary, roles: dict[str, int], free: list[i
 
     per_station = "station" not in roles and "value" not in roles
     by_name = _variable_columns(table, words, free)
-    if per_station and (words.declared.variable or "variable" in roles) and not (words.declared.station and by_name):
+    named_anyway = by_name and (words.declared.station or words.declared.variable in by_name)
+    if per_station and (words.declared.variable or "variable" in roles) and not named_anyway:
         by_name = {}
     if by_name and "value" not in roles:
         return [
-            Field(column, name, station(), table.units.get(column) or units, _beside(table, words, roles, column, name))
+            Field(column, name, station(), units, _beside(table, words, roles, column, name))
             for name, (column, units) in by_name.items()
         ]
     variable, units = (None, "") if "variable" in roles else words.variable_in_name(table.label) or (None, "")
     if "variable" in roles or variable:
         if "value" in roles:
             column = roles["value"]
-            stated = table.units.get(column) or split_name(table.columns[column])[1] or units
+            stated = split_name(table.columns[column])[1] or units
             return [Field(column, variable, station(), stated, _beside(table, words, roles, column, None))]
-        if per_station and free:
-            return [_station_field(table, column, variable, units, words) for column in free]
+        # Here "ALT" is Altdorf.
+        columns = sorted([*free, *(roles[role] for role in ("lat", "lon", "altitude", "name") if role in roles)])
+        if per_station and columns:
+            return [_station_field(table, column, variable, units, words) for column in columns]
     raise NoObservationsError(
         f"{table.name} has no variable that is known by its name, among "
         f"{listed([table.columns[c] for c in free] or table.columns)}. "
@@ -234,13 +237,14 @@ def _station_field(table: Table, column: int, variable: str | None, units: str, 
     station, remark = split_name(table.columns[column])
     if not (variable and remark and is_spelled_unit(remark, words.variables[variable])):
         station, remark = table.columns[column], ""
-    return Field(column, variable, station, table.units.get(column) or remark or units, names_station=True)
+    return Field(column, variable, station, remark or units, names_station=True)
 
 
 def _variable_columns(table: Table, words: Vocabulary, free: list[int]) -> dict[str, tuple[int, str]]:
     found: dict[str, dict[int, str]] = {}
     for column in free:
-        if meaning := words.variable(table.columns[column]):
+        name = table.columns[column]
+        if (meaning := words.variable(name)) and (name not in words.stations or words.declaration(name)):
             found.setdefault(meaning[0], {})[column] = meaning[1]
     taken = {column for columns in found.values() for column in columns}
     for name, variable in words.variables.items():

@@ -71,6 +71,7 @@ ZONES = r"utc|gmt|zulu|local|localtime|lokal|lt|lst|[a-z]{1,2}[sd]t|cet|eet|wet|
 _ROLE = {name: role for role, names in ROLES.items() for name in names.split()}
 _VARIABLE = {name: variable for variable, names in VARIABLE_NAMES.items() for name in names.split()}
 _BRACKETS = re.compile(r"(.+?)\s*[(\[]([^()\[\]]*)[)\]]")
+_OTHER_QUANTITY = re.compile(r"\b(max|^min|soil|ground|water|wet|in(door|side)|sea|msl|qnh|qff|std|sd)\b", re.I)
 # Campbell's suffixes for a sample, a mean and a total.
 _PROCESSING = re.compile(r"(.+?)_(?:avg|smp|tot|mean)", re.IGNORECASE)
 
@@ -81,10 +82,14 @@ def key(name: str) -> str:
     return plain or name
 
 
+@lru_cache(maxsize=100_000)
 def split_name(name: str) -> tuple[str, str]:
     """ "Temperature (°F)" as the name and the remark."""
     found = _BRACKETS.fullmatch(unicodedata.normalize("NFKC", name[:200]).strip())
-    return (found[1], found[2].strip()) if found else (name, "")
+    if not found:
+        return name, ""
+    # "RH(1)" is the first of several sensors, and "Rain (10 m)" no multiple of a metre.
+    return found[1], "" if re.match(r"\s*[1-9](?!/10)", found[2]) else found[2].strip()
 
 
 def zone_remark(name: str) -> str:
@@ -110,6 +115,8 @@ def variable_of(name: str, variables: Mapping[str, Variable]) -> tuple[str, str]
     known = {alias: variable for alias, variable in _VARIABLE.items() if variable in variables}
     known |= {key(variable): variable for variable in variables}
     bare, remark = split_name(name)
+    if _OTHER_QUANTITY.search(remark):
+        return None
     if processed := _PROCESSING.fullmatch(bare):
         bare = bare if key(bare) in known else processed[1]
     if key(bare) in known:

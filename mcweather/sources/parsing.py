@@ -45,6 +45,8 @@ class Piece:
     # The column's name, or the label that its rows carry.
     label: str
     units: str
+    # Whether `units` was given as a unit, and is not a remark in a name.
+    stated: bool
     batch: Batch
     positions: Ints
 
@@ -162,8 +164,8 @@ class TableParser:
         by_label = "variable" in roles and self.layout.fields[0].variable is None
         by_unit = "unit" in roles and (by_label or "value" in roles)
         labels, names = distinct(batch[roles["variable"]]) if by_label else (0 * everything, [""])
-        stated, units = distinct(batch[roles["unit"]]) if by_unit else (0 * everything, [""])
-        kinds = labels.astype(np.int64) * len(units) + stated
+        unit_codes, units = distinct(batch[roles["unit"]]) if by_unit else (0 * everything, [""])
+        kinds = labels.astype(np.int64) * len(units) + unit_codes
         for kind in np.unique(kinds) if by_label or by_unit else [0]:
             label, unit = names[kind // len(units)], units[kind % len(units)]
             meaning = self.words.variable(label) if by_label else ("", "")
@@ -175,7 +177,8 @@ class TableParser:
             for each in self.layout.fields:
                 variable = self.words.variables[each.variable or meaning[0]]
                 name = label or (variable.name if each.names_station else self.table.columns[each.column])
-                yield Piece(each, variable, name, unit or meaning[1] or each.units, rows, positions)
+                given = unit or self.table.units.get(each.column)
+                yield Piece(each, variable, name, given or meaning[1] or each.units, bool(given), rows, positions)
 
     def _readings(self, piece: Piece, times: RowTimes) -> np.ndarray:
         readings = np.zeros(len(piece.positions), READING)
@@ -266,10 +269,11 @@ class TableParser:
         if found := piece.units and conversion(piece.units, variable):
             return piece.units, found
         # A remark such as "(2 m)" is no unit, but the unit of another variable shows a wrong column.
-        if any(is_spelled_unit(piece.units, other) for other in VARIABLES.values()):
+        meant = piece.stated or any(is_spelled_unit(piece.units, other) for other in VARIABLES.values())
+        if meant and piece.units.lower() not in MARKERS and variable.units != "1":
             raise InputError(
                 f"{place}: {shown(piece.units)} is no unit of {variable.name}. "
-                "Declare the right column under columns, or the right unit under units."
+                f'If the column is the right one, declare its unit: units.{variable.name} = "{variable.units}".'
             )
         # Whoever has the wind in km/h has the gusts in km/h too.
         for partner in map(self.words.variables.get, (variable.at_most or "", variable.at_least or "")):

@@ -176,7 +176,7 @@ class Reader:
         # A total may prove to cover several steps.
         totals = np.array([variable.aggregation == "sum" for variable in variables])
         troubled |= totals & (np.bincount(series, minlength=len(variables)) >= 12)
-        pending = self._pending.any(axis=1)
+        pending = np.count_nonzero(self._pending, axis=1) > 0
         troubled[series[pending[readings["origin"]] | ((readings["time"] - grid.phase) % grid.step != 0)]] = True
         return ~troubled[series]
 

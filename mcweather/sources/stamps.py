@@ -171,12 +171,17 @@ def _counted(cells: pa.Array) -> Stamps:
     return Stamps(np.where(valid, np.nan_to_num(time).astype(np.int64), NO_TIME), zoned | ~serial)
 
 
-def joined(date: pa.Array, clock: pa.Array) -> pa.Array:
-    """A column of dates and one of times of day, as one column of text."""
+def joined(date: pa.Array, clock: pa.Array, *, hours: bool = False) -> pa.Array:
+    """A column of dates and one of times of day, as one column of text. Bare figures are HHMM, or `hours`."""
     date = pc.replace_substring_regex(as_strings(date), r"(?:[ T]00:00(?::00(?:\.0+)?)?|^(\d+)[.,]0+)\s*$", r"\1")
     encoded = pc.dictionary_encode(as_strings(clock))
     times = pc.utf8_trim_whitespace(encoded.dictionary).to_pylist()
-    hours = all(len(time) <= 2 and time.zfill(2) <= "24" for time in times) and "20" not in times[:3]
+    figures = [time for time in times if time]
+    if not hours and all(time.isdecimal() and len(time) <= 2 and int(time) <= 24 for time in figures):
+        hours = True
+        # A lone 10 is as much 00:10 as 10:00.
+        if all(int(time) % 5 == 0 for time in figures):
+            times = [time if time and not int(time) else "?" for time in times]
     spelled = pa.array([_time_of_day(time, hours) for time in times], pa.string())
     return pc.binary_join_element_wise(date, spelled.take(encoded.indices), " ")
 
@@ -190,6 +195,18 @@ def _time_of_day(text: str, hours: bool) -> str | None:
         return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
     # A spreadsheet dates a bare time to its day zero.
     return text.removeprefix("1899-12-30 ").removeprefix("1899-12-31 ") or None
+
+
+def short_date_in_doubt(array: pa.Array) -> str | None:
+    """A date like 24-03-13 if the column does not show that its year comes last."""
+    cells = _normal(array.unique().drop_null()) if is_text(array) else pa.array([], pa.string())
+    parts = pc.extract_regex(cells, r"^(?P<one>\d\d)(?P<mark>[-/.])(?P<two>\d\d)[-/.](?P<year>\d\d)(?:\D|$)")
+    if not len(parts) or parts.null_count:
+        return None
+    ones, twos, years = (np.unique(_figure(parts, name)) for name in ("one", "two", "year"))
+    if len(ones) > 1 or twos.max() > 12 or years.max() > 31:
+        return None
+    return cells[0].as_py() if len(years) > 2 or (_text(parts, "mark")[0] == "-" and len(twos) == 1) else None
 
 
 def is_day_first(columns: Iterable[pa.Array], *, record: bool = True) -> bool | str:

@@ -79,6 +79,8 @@ def listed(names: Sequence[str], most: int = 12) -> str:
 
 def tidy(text: str) -> str:
     """Without the padding and the invisible differences that editors and exports add."""
+    if text.isascii() and text.isprintable():
+        return text.strip()
     return re.sub(r"\s", " ", unicodedata.normalize("NFC", text)).strip(" \0\ufeff\u200b")
 
 

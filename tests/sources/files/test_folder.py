@@ -3,15 +3,22 @@
 import os
 from datetime import datetime, timedelta
 
+import numpy as np
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
+from mcweather.config import load_config
 from mcweather.errors import ConfigError, InputError, SourceError
+from mcweather.flags import Check
+from mcweather.pipeline.access import open_store
+from mcweather.pipeline.ingest import ingest
 from mcweather.sources.base import Request
 from mcweather.sources.registry import open_source
 from mcweather.sources.settings import SourceSettings
+from mcweather.store.observations import read_observations
 from mcweather.variables import VARIABLES
 
+RAIN = "precipitation_amount"
 REQUEST = Request(datetime(2024, 6, 1), datetime(2024, 6, 2), timedelta(minutes=10), VARIABLES)
 OWN = """
 import pandas as pd
@@ -115,3 +122,19 @@ def test_a_wrong_factory_is_explained(tmp_path, write, factory, message):
 def test_a_wrong_declaration_is_explained(tmp_path, declared, message):
     with pytest.raises(ValidationError, match=message):
         source(tmp_path, path=".", **declared)
+
+
+def test_the_store_joins_files_that_arrive_on_different_nights(tmp_path, write, table):
+    config = '[[networks.n.sources]]\npath = "fine"\nname = "fine"\n'
+    config += f'[[networks.n.sources]]\npath = "counts"\nname = "counts"\ncounters = ["{RAIN}"]\n'
+    network = load_config(write(config, "mcweather.toml")).network(None)
+    write(table([0.1] * 19, RAIN, "2024-06-01 23:41", "1min"), "fine/1.csv")
+    write(table([4, 4.5], RAIN, "2024-06-01 23:40", station="b"), "counts/1.csv")
+    assert not ingest(network).failures
+    write(table([0.2] * 11, RAIN, "2024-06-02 00:00", "1min"), "fine/2.csv")
+    write(table([5.5], RAIN, "2024-06-02 00:10", station="b"), "counts/2.csv")
+    assert not ingest(network).failures
+    with open_store(network) as store:
+        data = read_observations(store, datetime(2024, 6, 1, 23, 50), datetime(2024, 6, 2, 0, 10))
+    np.testing.assert_allclose(data[RAIN].sel(station=["a", "b"]).T, [[1, 1.1, 2], [0.5, np.nan, 1]], rtol=1e-6)
+    assert data[f"{RAIN}_qc"].sel(station="b").values.tolist() == [0, 0, Check.ACCUMULATED]

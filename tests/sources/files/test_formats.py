@@ -152,3 +152,11 @@ def test_a_newer_netcdf_format_is_refused(read, tmp_path):
     GRID.assign_attrs(mcweather_format=2).to_netcdf(tmp_path / "a.nc")
     with pytest.raises(InputError, match="newer mcweather"):
         read(tmp_path / "a.nc")
+
+
+def test_a_stray_cell_in_the_far_corner_of_a_sheet(read, tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "a.xlsx", engine="openpyxl") as book:
+        FRAME.to_excel(book, sheet_name="data")
+        book.sheets["data"]["ZZ900000"] = "oops"
+    with pytest.raises(InputError, match="reaches to cell ZZ900000"):
+        read(path)

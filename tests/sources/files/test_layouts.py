@@ -163,3 +163,21 @@ def test_categories_are_read_by_label(read, table):
     np.testing.assert_equal(data.ground.values[:, 0], [1, 0, np.nan, 2])
     with pytest.raises(InputError, match=r'line 3: "icy" .* is none of the categories'):
         read(table(["wet", "icy"], "ground"), variables=variables)
+
+
+def test_a_station_named_like_a_column(read, write):
+    assert read(f"time,ALT,BER\n{ONE},1,2\n", "temperature.csv").data.station.values.tolist() == ["ALT", "BER"]
+    listing = write("station,lat,lon\nTA,50,4\nSTN,51,4\n", "stations.csv")
+    data = read(f"time,TA,STN\n{ONE},1,2\n", "rain.csv", stations=listing).data
+    assert data.precipitation_amount.sel(station=["TA", "STN"]).values.tolist() == [[1, 2]]
+
+
+def test_a_remark_is_not_taken_for_a_unit_nor_another_quantity_for_ours(read):
+    found = read(f"time,station,RH(1),Temp(10),Rain (10m),Pressure (sea level)\n{ONE},a,50,4,2,1013\n")
+    values = {name: array.item() for name, array in found.data.items() if not name.endswith("_qc")}
+    assert values == {"air_temperature": 4, "relative_humidity": 50, "precipitation_amount": 2}
+
+
+def test_a_stated_unit_that_is_not_understood_is_refused(read):
+    with pytest.raises(InputError, match='"Bft" is no unit of wind_speed'):
+        read(f"time,station,variable,value,unit\n{ONE},a,wind,4,Bft\n")

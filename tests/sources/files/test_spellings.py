@@ -195,3 +195,20 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(read, start, length
     except InputError as error:
         outcome = str(error)
     assert outcome
+
+
+@pytest.mark.parametrize("dates", [["24-03-13"], ["24/03/13", "24/03/14", "24/03/15"]])
+def test_a_year_that_may_come_first_is_not_guessed(read, dates):
+    text = "time,station,temp\n" + "".join(f"{date} 10:{tens}0,a,1\n" for date in dates for tens in range(2))
+    with pytest.raises(InputError, match="year first or last"):
+        read(text)
+    pattern = f"%y{dates[0][2]}%m{dates[0][2]}%d %H:%M"
+    assert read(text, date_format=pattern).data.time.to_index()[0] == pd.Timestamp("2024-03-13 10:00")
+
+
+def test_bare_hours(read):
+    for name in ("hour", "time"):
+        data = read(f"date,{name},station,temp\n20240601,19,a,1\n20240601,20,a,2\n").data
+        assert data.time.dt.hour.values.tolist() == [19, 20]
+    with pytest.raises(InputError, match="is not a date"):
+        read("date,time,station,temp\n20240601,10,a,1\n")

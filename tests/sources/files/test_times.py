@@ -78,6 +78,12 @@ def test_files_in_two_zones_align(read, write):
     assert found.data.time.to_index()[0] == pd.Timestamp("2024-06-01 00:10")
 
 
+def test_a_column_named_utc_overrules_the_declared_zone_and_says_so(read):
+    found = read("Time (UTC),station,temp\n2024-06-01 10:00,a,1\n", timezone="Europe/Brussels")
+    assert found.data.time.dt.hour.item() == 10
+    assert "overrules" in found.notes[0]
+
+
 def test_a_column_named_local_needs_its_zone(read):
     with pytest.raises(InputError, match="not UTC"):
         read("time_local,station,temp\n2024-06-01 10:00,a,1\n")
@@ -212,3 +218,8 @@ def test_overlapping_counter_files_count_nothing_twice(drop, table):
 def test_an_undeclared_counter_is_refused(read, table):
     with pytest.raises(InputError, match=r"like a running counter.*counters = "):
         read(table((np.arange(100) // 9 / 5).round(1), RAIN))
+
+
+def test_scattered_rain_reports_are_no_catch_up_totals(read):
+    times = pd.Timestamp("2024-06-01") + pd.to_timedelta(np.cumsum(100 + 10 * np.arange(20)), unit="min")
+    assert not read(text((f"{time},a,0.2" for time in times), RAIN), step=10).data[f"{RAIN}_qc"].any()
