@@ -195,7 +195,7 @@ def test_records_years_apart_are_not_joined(new_service, weather):
 
 
 def test_a_night_reads_a_bounded_window_however_long_the_record(new_service, weather, monkeypatch):
-    data, service, windows = weather(100), new_service(fill__history_days=10), []
+    data, service, windows = weather(60), new_service(fill__history_days=10), []
     read = stages.read_observations
     monkeypatch.setattr(stages, "read_observations", lambda s, a, b: windows.append((b - a).days) or read(s, a, b))
     service.drop(data.isel(time=slice(-24)))

@@ -38,19 +38,30 @@ AFTER_COMMIT = [
 ]
 
 
+@pytest.fixture(scope="module")
+def undisturbed():
+    """Holds the one service that all tests compare with."""
+    return []
+
+
 @pytest.fixture
-def second_night(new_service, weather):
+def second_night(new_service, weather, undisturbed):
     """Gives a service a first night and the second's file, and returns a twin that has run both undisturbed."""
 
-    def prepare(service):
-        twin, data = new_service(holdouts="true"), weather(9)
+    def start(service):
+        data = weather(9)
         service.configure(holdouts="true")
-        for each in (service, twin):
-            each.drop(data.isel(time=slice(-24)))
-            each.run()
-            each.drop(data.isel(time=slice(-24, None)))
-        twin.run()
-        return twin
+        service.drop(data.isel(time=slice(-24)))
+        service.run()
+        service.drop(data.isel(time=slice(-24, None)))
+        return service
+
+    def prepare(service):
+        if not undisturbed:
+            undisturbed.append(start(new_service()))
+            undisturbed[0].run()
+        start(service)
+        return undisturbed[0]
 
     return prepare
 
@@ -99,8 +110,8 @@ def test_a_run_killed_at_each_step(service, second_night):
     assert not list(service.network.work.iterdir())
 
 
-def test_a_killed_backfill_resumes(service, new_service, weather):
-    twin, labels = new_service(), []
+def test_a_killed_backfill_resumes(new_service, weather):
+    service, twin, labels = new_service(), new_service(), []
     for each in (service, twin):
         each.drop(weather(45))
     night.backfill(twin.network)
@@ -208,7 +219,8 @@ def test_a_run_of_separate_tasks_holds_the_network_until_it_is_taken_over(servic
     assert service.run().failures == {}
 
 
-def test_one_failed_variable_fails_the_run_and_lets_the_other_publish(service, second_night, monkeypatch):
+def test_one_failed_variable_fails_the_run_and_lets_the_other_publish(new_service, second_night, monkeypatch):
+    service = new_service()
     twin, fill_checked = second_night(service), stages.fill_checked
 
     def failing(checked, names, *arguments, **options):
