@@ -148,7 +148,7 @@ def _announce(summary: "Summary") -> dict[str, Any]:
     log.info("Run %s, %s to %s: %s", summary.run, summary.start, summary.end, summary.counts)
     for message in [*(f"{subject}: {cause}" for subject, cause in summary.failures.items()), *summary.alarms]:
         log.warning("%s", message)
-    references = {key: content[key] for key in ("run", "start", "end", "files", "failed")}
+    references: dict[str, Any] = {key: content[key] for key in ("run", "start", "end", "files", "failed")}
     context = get_current_context()
     for asset in context["outlets"]:
         context["outlet_events"][asset].extra = references

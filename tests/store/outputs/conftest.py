@@ -1,3 +1,8 @@
+import subprocess
+import sys
+from pathlib import Path
+from shutil import which
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -97,3 +102,15 @@ def small_parts(monkeypatch):
     """Make a small result pass through in many parts, as a large one does."""
     for module in ("parts", "differences"):
         monkeypatch.setattr(f"mcweather.store.{module}.VALUES_PER_PART", 5000)
+
+
+@pytest.fixture
+def checker(unavailable):
+    program = which("compliance-checker", path=Path(sys.executable).parent) or unavailable("no compliance-checker")
+
+    def check(options, files):
+        checked = subprocess.run([program, *options.split(), *files], capture_output=True, text=True)
+        assert checked.returncode == 0, checked.stdout + checked.stderr
+        assert checked.stdout.count("All tests passed") == len(files)
+
+    return check

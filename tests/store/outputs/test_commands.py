@@ -11,6 +11,7 @@ from mcweather.cli import app
 from mcweather.config import load_config
 from mcweather.errors import InputError, StoreError
 from mcweather.pipeline.night import run_night
+from mcweather.store.export import write_result
 from mcweather.store.manifest import current_files
 from tests.cluster.networks import stored_series, write_network
 
@@ -49,6 +50,22 @@ def test_an_export_reads_back_with_its_observations_intact(command, config, suff
     again, stored = xr.load_dataset("again.nc"), stored_series(config)
     for name in VARIABLES:
         np.testing.assert_array_equal(*(data[name].where(data[f"{name}_status"] == 0) for data in (again, stored)))
+
+
+@pytest.mark.parametrize("suffix", ["nc", "csv", "parquet"])
+def test_troublesome_ids_survive_a_round_trip(result, awkward, tmp_path, suffix):
+    # The readers take a line break inside any id for a space.
+    ids = [station.replace("\n", " ") for station in awkward.station.values.tolist()]
+    data = result(air_temperature=np.arange(12.0 * len(ids)).reshape(12, -1) / 10).assign_coords(station=ids)
+    write_result(data, tmp_path / f"out.{suffix}")
+    arguments = ["fill", str(tmp_path / f"out.{suffix}"), "-o", str(tmp_path / "again.nc"), "--method", "linear"]
+    CliRunner().invoke(app, arguments, catch_exceptions=False)
+    again = xr.load_dataset(tmp_path / "again.nc").swap_dims(station="station_id")
+    np.testing.assert_array_equal(again.air_temperature.sel(station_id=ids), data.air_temperature)
+
+
+def test_the_archive_of_a_real_run_passes_the_cf_checker(config, checker):
+    checker("-t cf:1.11 -c strict", current_files(load_config(config).network().archive)[-1:])
 
 
 def test_a_statistic_does_not_depend_on_what_else_is_exported(command):

@@ -2,10 +2,6 @@ import json
 import os
 import resource
 import signal
-import subprocess
-import sys
-from pathlib import Path
-from shutil import which
 
 import numpy as np
 import pandas as pd
@@ -60,8 +56,7 @@ def test_a_moved_station_stands_where_it_stood_at_the_end_of_the_file(awkward, p
     assert xr.load_dataset(tmp_path / "out.nc").altitude[2] == altitude
 
 
-def test_archive_and_exports_pass_the_cf_checker(awkward, provenance, reader, tmp_path, unavailable):
-    checker = which("compliance-checker", path=Path(sys.executable).parent) or unavailable("no compliance-checker")
+def test_archive_and_exports_pass_the_cf_checker(awkward, provenance, reader, tmp_path, checker):
     span = awkward.indexes["time"][[0, -1]]
 
     # The checker's time grows with the square of the variables, so no file has them all with every companion.
@@ -78,11 +73,10 @@ def test_archive_and_exports_pass_the_cf_checker(awkward, provenance, reader, tm
     ):
         export(only(*variables), tmp_path / f"{name}.nc", provenance, *span, rules=rules)
     files = sorted(tmp_path.rglob("*.nc"))
+    assert len(files) == 5
+    checker("-t cf:1.11 -c strict", files)
     # ACDD wants a standard name on everything, but CF has none for a run's id or a user's own variable.
-    for options in ("-t cf:1.11 -c strict", "-t acdd:1.3 -c lenient -s check_var_standard_name"):
-        checked = subprocess.run([checker, *options.split(), *files], capture_output=True, text=True)
-        assert checked.returncode == 0, checked.stdout + checked.stderr
-        assert checked.stdout.count("All tests passed") == len(files) == 5
+    checker("-t acdd:1.3 -c lenient -s check_var_standard_name", files)
 
 
 def test_a_failure_part_way_leaves_the_old_file(awkward, tmp_path):
