@@ -67,11 +67,13 @@ class Usual:
 # By the variable's own units.
 USUAL = {
     "degC": Usual(-85, 57, ("K", "0.1 K", "degF", "0.1 degC"), daily_range=32),
-    "hPa": Usual(450, 1100, ("Pa", "0.1 hPa", "kPa", "inHg")),
+    "hPa": Usual(450, 1100, ("Pa", "0.1 hPa", "kPa", "inHg", "bar")),
     "%": Usual(1.06, 110, ("0.1 %", "fraction")),
     "m s-1": Usual(0, 60, ("0.1 m s-1",)),
     "degree": Usual(0, 360, ("0.1 degree",)),
 }
+# What dead sensors repeat.
+FAULT_CODES = (0, 1, 85, 99, 99.9, 255, 999, 999.9, 9999)
 WORDS = {"K": "kelvin", "Pa": "pascal", "degF": "Fahrenheit", "fraction": "a fraction"}
 
 
@@ -152,7 +154,7 @@ def likely_units(values: Floats, variable: Variable, daily_range: float = 0) -> 
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) > 1 and counts.max() > max(2, 0.2 * len(values)):
         values = values[values != distinct[counts.argmax()]]
-    if fits(values) > 0.8 or fits(distinct) > 0.8 or (len(distinct) == 1 and distinct[0] in (0, 999, 9999)):
+    if fits(values) > 0.8 or fits(distinct) > 0.8 or (len(distinct) == 1 and distinct[0] in FAULT_CODES):
         return [f"0.1 {variable.units}"] if whole and daily_range > usual.daily_range else []
     candidates = [units for units in usual.mistaken if whole or not units.startswith("0.1")]
     return [units for units in candidates if fits(declared_conversion(units, variable)(values)) >= 0.9]

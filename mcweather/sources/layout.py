@@ -237,6 +237,12 @@ def _station_field(table: Table, column: int, variable: str | None, units: str, 
     station, remark = split_name(table.columns[column])
     if not (variable and remark and is_spelled_unit(remark, words.variables[variable])):
         station, remark = table.columns[column], ""
+    # Like any other column's name, it can come in another letter case.
+    if (
+        station not in words.stations
+        and len(alike := [each for each in words.stations if each.lower() == station.lower()]) == 1
+    ):
+        station = alike[0]
     return Field(column, variable, station, remark or units, names_station=True)
 
 

@@ -97,9 +97,12 @@ class TableParser:
         undated = np.flatnonzero(times.time == NO_TIME)
         rest = batch.take(undated)
         self._refuse_other_headers(rest)
+        labels = {label.lower() for variable in self.words.variables.values() for label in variable.categories}
         has_values, is_summary = np.zeros(len(undated), bool), np.zeros(len(undated), bool)
         for each in self.layout.fields:
-            has_values |= _matching(rest[each.column], lambda cell: bool(re.search(r"\d", cell)))
+            has_values |= _matching(
+                rest[each.column], lambda cell: cell.lower() in labels or bool(re.search(r"\d", cell))
+            )
         for column in range(rest.cells.num_columns):
             is_summary |= _matching(rest[column], lambda cell: bool(SUMMARY.fullmatch(cell)))
         if len(wrong := undated[has_values & ~is_summary]):

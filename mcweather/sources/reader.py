@@ -98,7 +98,7 @@ class Reader:
         strays = self._stray_days()
         for readings in self.spool.groups():
             if readings["later_minutes"].any():
-                place_repeated_hours(readings, tally)
+                place_repeated_hours(readings, self.spool, tally)
             keep = (~np.isnan(readings["value"]) | readings["retracted"]) & ~np.isin(
                 readings["time"] // steps.DAY, strays
             )

@@ -19,7 +19,7 @@ def run_bounds(*keys: np.ndarray) -> Ints:
     return np.r_[0, np.flatnonzero(changes) + 1, len(keys[0])] if len(keys[0]) else np.zeros(1, int)
 
 
-def place_repeated_hours(readings: np.ndarray, tally: Counter[str]) -> None:
+def place_repeated_hours(readings: np.ndarray, spool: Spool, tally: Counter[str]) -> None:
     """Move the second pass of each repeated hour to its own times. The readings are in the order of reading."""
     folded = np.flatnonzero(readings["later_minutes"])
     # Number the clock changes; one can reach over midnight.
@@ -29,18 +29,27 @@ def place_repeated_hours(readings: np.ndarray, tally: Counter[str]) -> None:
     ]
     order = np.lexsort((change, readings["series"][folded]))
     folded, change = folded[order], change[order]
+    tables = np.array([origin.table for origin in spool.origins])
     for start, stop in pairwise(run_bounds(readings["series"][folded], change)):
         rows = folded[start:stop]
         series = readings["time"][
             slice(*np.searchsorted(readings["series"], readings["series"][rows[0]] + np.arange(2)))
         ]
         rows = rows[::-1] if np.sign(np.diff(series)).sum() < -len(series) / 2 else rows
-        second = second_pass(readings["time"][rows], readings["value"][rows])
-        if second is None:
-            tally["unplaced"] += int(np.count_nonzero(~np.isnan(readings["value"][rows])))
-            readings["value"][rows] = np.nan
-        else:
-            readings["time"][rows[second]] += readings["later_minutes"][rows[second]].astype(np.int64) * MINUTE
+        if _place(readings, rows):
+            continue
+        # A later file may correct an earlier one, and then each has both passes.
+        for one_file in np.split(rows, run_bounds(tables[readings["origin"][rows]])[1:-1]):
+            if not _place(readings, one_file):
+                tally["unplaced"] += int(np.count_nonzero(~np.isnan(readings["value"][one_file])))
+                readings["value"][one_file] = np.nan
+
+
+def _place(readings: np.ndarray, rows: Ints) -> bool:
+    second = second_pass(readings["time"][rows], readings["value"][rows])
+    if second is not None:
+        readings["time"][rows[second]] += readings["later_minutes"][rows[second]].astype(np.int64) * MINUTE
+    return second is not None
 
 
 def without_repeats(readings: np.ndarray, spool: Spool, tally: Counter[str], *, refuse: bool) -> np.ndarray:

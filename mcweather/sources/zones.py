@@ -29,8 +29,10 @@ def second_pass(times: Ints, values: Floats) -> Mask | None:
     The rows are in the order in which they were written.
     """
     back = np.flatnonzero(np.diff(times) < 0)
-    if len(back) == 1:
-        return np.arange(len(times)) > back[0]
+    passes = np.split(np.column_stack([times, values]), back + 1)
+    # Overlapping exports hold both passes more than once.
+    if len(back) % 2 and all(np.array_equal(a, b, equal_nan=True) for a, b in zip(passes, passes[2:], strict=False)):
+        return np.searchsorted(back, np.arange(len(times))) % 2 == 1
     rows = pd.DataFrame({"time": times, "value": values})
     occurrence = rows.groupby("time").cumcount().to_numpy()
     counts = rows.groupby("time")["time"].transform("size").to_numpy()

@@ -14,7 +14,7 @@ LAYOUTS = {
         "x.csv": f"time,station,parameter,value\n{ONE},a,temp,1\n{ONE},b,TEMP,2\n"
         f"{TWO},a,temp,3\n{TWO},b,temp,4\n{TWO},b,battery,low\n"
     },
-    "column per station": {"air_temperature_2024.csv": f"time,a,b,remarks\n{ONE},1,2,fine\n{TWO},3,4,\n"},
+    "column per station": {"air_temperature_2024.csv": f"TIME,A,B,remarks\n{ONE},1,2,fine\n{TWO},3,4,\n"},
     "column per station, row per variable": {"x.csv": f"time,variable,a,b\n{ONE},temp,1,2\n{TWO},temp,3,4\n"},
     "index of pandas": {"temperature.csv": f",a,b\n{ONE},1,2\n{TWO},3,4\n"},
     "file per variable": {"temperature.csv": f"time,station,value\n{ONE},a,1\n{ONE},b,2\n{TWO},a,3\n{TWO},b,4\n"},
@@ -94,6 +94,7 @@ def test_a_misspelt_declaration_names_its_near_match(read, table):
     [
         ("air_temperature", [271.2, 280.1, 289.0], "kelvin"),
         ("air_pressure", [101325], "pascal"),
+        ("air_pressure", [1.013, 1.012], "bar"),
         ("air_pressure", [10132, 10140], "tenths of hPa"),
         ("air_temperature", [153, 160, 212], "tenths of degC"),
         ("air_temperature", list(range(-20, 50)), "tenths of degC"),
@@ -107,7 +108,9 @@ def test_undeclared_units_are_refused_by_name(read, table, name, values, likenes
         read(table(values, name))
 
 
-@pytest.mark.parametrize("values", [[12.1, 999, 12.3], [999], [85, 85, 85, 85, 12.1, 12.3], [-60.5, -71.0], [0, 0, 0]])
+@pytest.mark.parametrize(
+    "values", [[12.1, 999, 12.3], [999], [85, 85], [85, 85, 85, 85, 12.1, 12.3], [-60.5, -71.0], [0, 0, 0]]
+)
 def test_faults_and_extremes_are_not_taken_for_units(read, table, values):
     assert read(table(values)).data.air_temperature.values[:, 0].tolist() == values
 
@@ -163,6 +166,8 @@ def test_categories_are_read_by_label(read, table):
     np.testing.assert_equal(data.ground.values[:, 0], [1, 0, np.nan, 2])
     with pytest.raises(InputError, match=r'line 3: "icy" .* is none of the categories'):
         read(table(["wet", "icy"], "ground"), variables=variables)
+    with pytest.raises(InputError, match="is not a date"):
+        read(table(["wet"], "ground") + "noon,a,dry\n", variables=variables)
 
 
 def test_a_station_named_like_a_column(read, write):

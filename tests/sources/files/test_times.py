@@ -30,14 +30,25 @@ def series(inputs, name="air_temperature"):
 
 @pytest.mark.parametrize(
     "arrange",
-    [list, reversed, lambda rows: sorted(rows, key=lambda row: row[:19]), lambda rows: np.repeat(rows, 2)],
-    ids=["as logged", "newest first", "sorted by stamp", "each row twice"],
+    [
+        list,
+        reversed,
+        lambda rows: sorted(rows, key=lambda row: row[:19]),
+        lambda rows: np.repeat(rows, 2),
+        lambda rows: rows * 2,
+    ],
+    ids=["as logged", "newest first", "sorted by stamp", "each row twice", "all of it twice"],
 )
 def test_the_repeated_hour_gives_twelve_slots(read, monkeypatch, arrange):
     monkeypatch.setattr(delimited, "BLOCK", 100)
     found = read(text(arrange(local(AUTUMN))), timezone="Europe/Brussels")
     assert found.data.time.to_index().equals(AUTUMN.tz_localize(None))
     assert series(found) == (np.arange(len(AUTUMN)) / 2).tolist()
+
+
+def test_a_later_file_corrects_the_repeated_hour(read, write):
+    files = [write(text(local(AUTUMN)), "1.csv"), write(text(local(AUTUMN, np.arange(18) / 4)), "2.csv")]
+    assert series(read(files, timezone="Europe/Brussels")) == (np.arange(18) / 4).tolist()
 
 
 def test_the_repeated_hour_with_blanks_and_absent_rows(read):
