@@ -7,13 +7,13 @@ import numpy as np
 from scipy.ndimage import binary_dilation
 
 from mcweather.arrays import Floats, Ints, Mask
-from mcweather.errors import SolverError
+from mcweather.errors import MissingExtraError, SolverError
 from mcweather.filling.physics import physical
 from mcweather.filling.rehearsal import ALONE, LONG, Rehearsal, gap_kinds, rehearse, wanted_gaps
 from mcweather.flags import Method, Reason
 from mcweather.methods.base import Estimate, Estimator, Problem
 from mcweather.methods.bridge import bridge
-from mcweather.methods.mixed.completion import Options, torch_installed
+from mcweather.methods.mixed.completion import Options
 from mcweather.methods.mixed.peers import find_peers, nearest_report
 from mcweather.methods.mixed.stations import estimate_cells, informed
 from mcweather.quality.gaps import gap_depth
@@ -26,9 +26,11 @@ NEIGHBOUR_KM = 100
 MIN_EXAMPLES = 100
 # Errors are measured in classes of depth into a gap, which end at these hours.
 DEPTH_HOURS = (0.25, 0.5, 1, 2, 3, 12)
-# How many holdouts a class's own error needs to count as much as that of all classes.
-PRIOR_HOLDOUTS = 5
+# The hours of holdouts at which a class's own error counts as much as that of all classes.
+PRIOR_HOURS = 4
 BRIDGE_MINUTES = 60
+# One column is learned from many rows, which a smaller network does as well.
+QUICK = Options(steps=500, batch=128, width=64, members=2)
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ def improve(problem: Problem, simple: Estimator) -> Fallback | None:
         return None
     result = Fallback.nothing(problem)
     _contest(result, replace(problem, wanted=servable), kinds, rehearsal, simple)
-    return result if result.method.any() or not torch_installed() else None
+    return result if result.method.any() or Reason.NEEDS_AUTOENCODER in result.reason else None
 
 
 def _offer_nearest_state(result: Fallback, problem: Problem, rehearsal: Rehearsal) -> Floats:
@@ -99,7 +101,7 @@ def _offer_nearest_state(result: Fallback, problem: Problem, rehearsal: Rehearsa
     vote_first = vote_misses < own_misses
     rival = rehearsal.problem.values.copy()
     for is_vote, states, tried_states in zip((False, True), real, tried, strict=True):
-        chance = _holdout_error(problem, rehearsal, tried_states, np.isfinite(tried_states))
+        chance = _holdout_error(problem, states, rehearsal, tried_states)
         take = np.isfinite(states) & (np.isnan(result.values) | (vote_first[depth] == is_vote))
         result.offer(take, states, chance, Method.NEAREST_STATE)
         take = np.isfinite(tried_states) & (np.isnan(rival) | (vote_first[tried_depth] == is_vote))
@@ -122,9 +124,6 @@ def _can_contest(rehearsal: Rehearsal, wanted_kinds: Ints, worthwhile: tuple[int
 
 def _contest(result: Fallback, problem: Problem, kinds: Ints, rehearsal: Rehearsal, rival: Estimator) -> None:
     """Offer the autoencoder's estimates for each kind of gap in which it beats `rival` on the holdouts."""
-    if not torch_installed():
-        result.reason[problem.wanted & np.isnan(result.values)] = Reason.NEEDS_AUTOENCODER
-        return
     trial = rehearsal.problem
     try:
         tried, theirs = _autoencode(trial), rival(trial).values
@@ -134,20 +133,23 @@ def _contest(result: Fallback, problem: Problem, kinds: Ints, rehearsal: Rehears
         contests = {kind: (rehearsal.kinds == kind) & np.isfinite(tried) for kind in np.unique(kinds[problem.wanted])}
         won = {kind: where for kind, where in contests.items() if rehearsal.wins(*losses, where)}
         values = _autoencode(replace(problem, wanted=problem.wanted & np.isin(kinds, list(won))))
+    except MissingExtraError:
+        result.reason[problem.wanted & np.isnan(result.values)] = Reason.NEEDS_AUTOENCODER
+        return
     except SolverError as error:
         log.warning("%s Keeping the simple estimates of %s.", error, problem.variable.name)
         return
     for kind, where in won.items():
-        standard_error = _holdout_error(problem, rehearsal, tried, where)
+        standard_error = _holdout_error(problem, values, rehearsal, np.where(where, tried, np.nan))
         result.offer((kinds == kind) & np.isfinite(values), values, standard_error, Method.AUTOENCODER)
 
 
 def _autoencode(problem: Problem) -> Floats:
     asked = problem.wanted & informed(problem)
     if problem.variable.kind == "categorical":
-        return estimate_cells(problem, asked, Options())
+        return estimate_cells(problem, asked, QUICK)
     edges = problem.observed & binary_dilation(asked, np.ones((3, 1), bool))
-    fitted = estimate_cells(problem, asked | edges, Options())
+    fitted = estimate_cells(problem, asked | edges, QUICK)
     bridged = bridge(problem.values, fitted, memory_steps=BRIDGE_MINUTES / problem.step_minutes)
     return np.where(asked, physical(lambda _: Estimate(bridged), problem).values, np.nan)
 
@@ -157,18 +159,32 @@ def _loss(rehearsal: Rehearsal, values: Floats) -> Floats:
     return 1.0 * (error != 0) if rehearsal.problem.variable.kind == "categorical" else error**2
 
 
-def _holdout_error(problem: Problem, rehearsal: Rehearsal, tried: Floats, where: Mask) -> Floats:
-    """For each cell of `problem`, the error at its depth on the holdouts in `where` that took no part in choosing."""
-    cells = where & rehearsal.measuring
-    depth, loss = _depth_classes(rehearsal.problem)[cells], _loss(rehearsal, tried)[cells]
-    categorical = problem.variable.kind == "categorical"
+def _holdout_error(problem: Problem, values: Floats, rehearsal: Rehearsal, tried: Floats) -> Floats:
+    """The error of `values`, from that of `tried` on the holdouts that took no part in choosing.
+
+    The mean loss is scaled in turn for the depth into the gap, the station and, for a category, the estimated state.
+    """
+    cells = np.isfinite(tried) & rehearsal.measuring
+    loss, tried_depth = _loss(rehearsal, tried)[cells], _depth_classes(rehearsal.problem)[cells]
+    classes = [
+        (tried_depth, np.minimum(_depth_classes(problem), tried_depth.max(initial=0))),
+        (np.nonzero(cells)[1], np.arange(len(problem.sites))),
+    ]
+    if problem.variable.kind != "categorical":
+        return np.sqrt(_expected_loss(problem, loss, max(loss.mean(), 1e-12), classes))
+    classes.append((tried[cells].astype(int), np.nan_to_num(values).astype(int)))
     # Half a miss is added, so that no estimate is called certain; with no holdouts the chance is even.
-    overall = (loss.sum() + 0.5) / (len(loss) + 1) if categorical else loss.mean()
-    count, total = (np.bincount(depth, weights, len(DEPTH_HOURS) + 1) for weights in (None, loss))
-    by_depth = (total + PRIOR_HOLDOUTS * overall) / (count + PRIOR_HOLDOUTS)
-    # A cell deeper than any holdout takes the worst that was seen.
-    by_depth[depth.max(initial=0) + 1 :] = by_depth.max()
-    return (by_depth if categorical else np.sqrt(by_depth))[_depth_classes(problem)]
+    return _expected_loss(problem, loss, (loss.sum() + 0.5) / (len(loss) + 1), classes).clip(max=0.99)
+
+
+def _expected_loss(problem: Problem, loss: Floats, mean: float, classes: list[tuple[Ints, Ints]]) -> Floats:
+    """`mean` times a factor for each of `classes`, which give the class of each holdout and of each wanted cell."""
+    prior = mean * PRIOR_HOURS * 60 / problem.step_minutes
+    expected, result = np.full(len(loss), mean), np.full(problem.values.shape, mean)
+    for held, wanted in classes:
+        found, foreseen = (np.bincount(held, weights, wanted.max() + 1) + prior for weights in (loss, expected))
+        expected, result = expected * (found / foreseen)[held], result * (found / foreseen)[wanted]
+    return result
 
 
 def _depth_classes(problem: Problem) -> Ints:

@@ -12,6 +12,7 @@ from mcweather.quality.gaps import runs
 SHORT_MINUTES = 120
 LONGEST_COPY_DAYS = 3
 COPIES_PER_KIND = 120
+ENOUGH_COPIES = 24
 HIDDEN_SHARE = 0.35
 # Errors within this time resemble each other, and count as one trial.
 TRIAL_HOURS = 3
@@ -88,7 +89,7 @@ def gap_kinds(problem: Problem, gaps: list[Gap]) -> Ints:
 def rehearse(problem: Problem, gaps: list[Gap], *, at_any_station: bool) -> Rehearsal:
     """Hide copies of `gaps` at other times, along with the instruments that failed with them.
 
-    A copy goes to its gap's own station, or with `at_any_station` to another where that has no room.
+    Copies go to their gap's own station and, with `at_any_station`, to others if too few fit there.
     """
     rng = np.random.default_rng(0)
     observed = problem.observed
@@ -101,16 +102,20 @@ def rehearse(problem: Problem, gaps: list[Gap], *, at_any_station: bool) -> Rehe
         models = [gap for gap in gaps if gap.kind == kind]
         room = HIDDEN_SHARE / len(present) * observed.sum(0)
         copies = 0
-        for gap in (models[number] for number in rng.integers(len(models), size=COPIES_PER_KIND)):
-            for station in [gap.station, *rng.integers(len(room), size=int(at_any_station))]:
-                length = min(gap.span, longest[station])
-                if room[station] > 0 and (rows := _free_rows(observed[:, station], kinds[:, station], length, rng)):
-                    kinds[rows, station], choosing[rows, station] = kind, copies % 2 == 0
-                    room[station] -= observed[rows, station].sum()
-                    copies += 1
-                    for name in _failed_with(problem, gap):
-                        covariates[name][rows, station] = np.nan
-                    break
+        for attempt in range(COPIES_PER_KIND * (1 + at_any_station)):
+            gap, elsewhere = models[rng.integers(len(models))], attempt >= COPIES_PER_KIND
+            if elsewhere and copies >= ENOUGH_COPIES:
+                break
+            station = int(rng.integers(len(room))) if elsewhere else gap.station
+            # A copy elsewhere must not take a neighbour from those at the gap's own station.
+            taken = (kinds[:, [station, gap.station]] >= 0).any(1)
+            length = min(gap.span, longest[station])
+            if room[station] > 0 and (rows := _free_rows(observed[:, station], taken, length, rng)):
+                kinds[rows, station], choosing[rows, station] = kind, copies % 2 == 0
+                room[station] -= observed[rows, station].sum()
+                copies += 1
+                for name in _failed_with(problem, gap):
+                    covariates[name][rows, station] = np.nan
     hidden = observed & (kinds >= 0)
     rehearsed = replace(problem, values=np.where(hidden, np.nan, problem.values), wanted=hidden, covariates=covariates)
     return Rehearsal(rehearsed, problem.values, kinds, choosing & hidden)
@@ -122,10 +127,10 @@ def _failed_with(problem: Problem, gap: Gap) -> list[str]:
     return [name for name in absent if absent[name].mean() > 0.5]
 
 
-def _free_rows(observed: Mask, kinds: Ints, length: int, rng: np.random.Generator) -> slice | None:
+def _free_rows(observed: Mask, taken: Mask, length: int, rng: np.random.Generator) -> slice | None:
     """A random run that touches no other holdout, with a report just before it and one after it."""
     starts = np.flatnonzero(observed)[:-1] + 1
     first = int(rng.choice(starts)) if len(starts) else len(observed)
     rows = slice(first, first + length)
-    fits = observed[rows].any() and observed[rows.stop :].any() and (kinds[first - 1 : rows.stop + 1] < 0).all()
+    fits = observed[rows].any() and observed[rows.stop :].any() and not taken[first - 1 : rows.stop + 1].any()
     return rows if fits else None

@@ -60,7 +60,7 @@ def impute_table(
     return result.set_axis(frame.index)
 
 
-def _check(frame: pd.DataFrame, categorical: list[Hashable]) -> None:
+def _check(frame: pd.DataFrame, categorical: Collection[Hashable]) -> None:
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"impute_table takes a pandas DataFrame, not {type(frame).__name__}. Convert it first.")
     if unknown := [name for name in categorical if name not in frame.columns]:
@@ -127,19 +127,26 @@ def _numbers(series: pd.Series) -> Column | None:
 
 def _times(series: pd.Series) -> Column:
     """Counted in the coarsest step that fits them all, so that a column of dates is filled with dates."""
-    zone = getattr(series.dt, "tz", None)
-    local = series.dt.tz_localize(None) if zone else series
-    dates = zone is not None and (local.dropna() == local.dropna().dt.normalize()).all()
-    clock = local if dates else series
-    offsets = (clock - clock.min()).to_numpy(f"timedelta64[{series.dt.unit}]", na_value=np.timedelta64("NaT"))
-    step = np.timedelta64(int(np.gcd.reduce(offsets[series.notna()].astype(int))) or 1, series.dt.unit)
-    steps = offsets / step
+    times = _as_index(series)
+    zone = getattr(times, "tz", None)
+    # Local midnights are not evenly spaced in UTC.
+    local_dates = zone is not None and times.dropna().is_normalized
+    clock = times.tz_localize(None) if local_dates else times
+    ticks = clock.dropna().asi8
+    step = int(np.gcd.reduce(ticks - ticks[0])) or 1
+    steps = np.where(clock.isna(), np.nan, clock.asi8 // step - ticks.min() // step)
 
     def restore(estimates: Floats) -> Any:
-        times = clock.min() + pd.Series(np.clip(estimates, 0, np.nanmax(steps)).round().astype(int) * step)
-        return times.dt.tz_localize(zone, ambiguous=True, nonexistent="shift_forward") if dates else times
+        counts = np.clip(estimates, 0, np.nanmax(steps)).round().astype(int)
+        found = pd.TimedeltaIndex(counts * np.timedelta64(step, clock.unit)) + clock.min()
+        return found.tz_localize(zone, ambiguous=False, nonexistent="shift_forward") if local_dates else found
 
     return Column(steps, 0, restore)
+
+
+def _as_index(series: pd.Series) -> Any:
+    """One type for times, whether numpy or Arrow holds them."""
+    return (pd.DatetimeIndex if series.dtype.kind == "M" else pd.TimedeltaIndex)(series)
 
 
 def _labels(series: pd.Series, *, declared: bool) -> Column | None:
@@ -161,5 +168,6 @@ def _cycles(series: pd.Series) -> list[Floats]:
     """The time of day and of year of a complete column of dates."""
     if series.dtype.kind != "M" or series.hasnans:
         return []
-    shares = ((series.dt.hour + series.dt.minute / 60) / 24, series.dt.dayofyear / 365.25)
+    times = _as_index(series)
+    shares = ((times.hour + times.minute / 60) / 24, times.day_of_year / 365.25)
     return [wave(2 * np.pi * share.to_numpy(float)) for share in shares for wave in (np.sin, np.cos)]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from threading import Lock
 from typing import ClassVar
 
@@ -35,11 +34,6 @@ class Options(MethodOptions):
 PRESETS = {"paper": {"published": True, "learning_rate": 0.01, "steps": 4000, "batch": 32}}
 
 _TRAINING = Lock()
-
-
-def torch_installed() -> bool:
-    """Answered without the second that importing it takes."""
-    return find_spec("torch") is not None
 
 
 def complete(

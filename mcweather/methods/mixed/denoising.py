@@ -15,13 +15,13 @@ from mcweather.arrays import Floats, Ints, Mask
 from mcweather.methods.mixed.completion import Options
 from mcweather.methods.mixed.encoding import Units, in_chunks, tensor
 
-MAX_TRAINING_ROWS = 50_000
+# Beyond this many encoded inputs, training takes a sample of the rows.
+MAX_TRAINING_INPUTS = 20_000_000
 MAX_CHECKING_ROWS = 400
 FOLDS = 8
 RAMPS = 8
 SNAPSHOTS = 10
 LARGEST_LOGIT = 30
-GAIN = 1.0
 
 Weights = Sequence[torch.Tensor]
 
@@ -44,7 +44,7 @@ class Encoding:
     def inputs(self, cells: Floats) -> torch.Tensor:
         """The units, the mask, and for each number a ramp between each two of its quantiles, to follow thresholds."""
         ramps = [
-            np.nan_to_num(np.clip((cells[:, [column]] - knots[:-1]) / np.diff(knots), 0, 1) - 0.5) * GAIN
+            np.nan_to_num(np.clip((cells[:, [column]] - knots[:-1]) / np.diff(knots), 0, 1) - 0.5)
             for column, knots in zip(self.continuous, self.knots, strict=True)
         ]
         return tensor(np.hstack([self.read.encode(cells), np.isfinite(cells), *ramps], dtype=np.float32))
@@ -59,19 +59,18 @@ class Encoding:
 def reconstruct(cells: Floats, levels: Ints, asked: Mask, groups: Ints, options: Options) -> Floats:
     """The estimates of `cells[asked]`."""
     rng = np.random.default_rng(options.seed)
-    encoding = Encoding(cells, levels, asked.any(0))
-    rows = rng.permutation(np.flatnonzero(np.isfinite(cells[:, encoding.targets]).any(1)))[:MAX_TRAINING_ROWS]
+    encoding = Encoding(cells, levels, np.asarray(asked.any(0)))
+    rows = rng.permutation(np.flatnonzero(np.isfinite(cells[:, encoding.targets]).any(1)))
+    rows = rows[: MAX_TRAINING_INPUTS // len(encoding.input_column)]
     lessons = Lessons(cells[rows], encoding, options.hidden_share, rng)
     training, checking = _split(groups[rows], options.members, rng)
     snapshots = list(_train(lessons, training, options, rng))
     inputs, truth, scored = lessons.draw(checking)
     errors = [(encoding.losses(_forward(weights, inputs), truth) * scored).sum((0, 1)) for weights in snapshots]
-    best = torch.stack(errors).numpy()[::-1].argmin(0)
-    global LAST
-    LAST = best
+    best = torch.stack(errors).numpy().argmin(0)
     found = []
     for rows in in_chunks(np.flatnonzero(asked.any(1))):
-        estimates = _predict(snapshots[::-1], best, encoding, cells[rows])
+        estimates = _predict(snapshots, best, encoding, cells[rows])
         found.append(estimates[asked[rows][:, encoding.targets]])
     return np.concatenate(found)
 
@@ -128,9 +127,8 @@ def _train(lessons: Lessons, training: list[Ints], options: Options, rng: np.ran
 def _initial_weights(inputs: int, outputs: int, options: Options, rng: np.random.Generator) -> list[torch.Tensor]:
     """The output starts at 0, which is each column's mean."""
     width = options.width
-    spreads = {(inputs, width): inputs**-0.5 * 0.6}.items()
     spreads = [
-        *spreads,
+        ((inputs, width), 0.6 * inputs**-0.5),
         ((1, width), 0.5),
         ((width, width), width**-0.5),
         ((1, width), 0),

@@ -41,6 +41,7 @@ def estimate_cells(problem: Problem, asked: Mask, options: Options) -> Floats:
     truth = np.concatenate([problem.values[cells][: len(examples)], np.full(len(queries), np.nan)])
 
     peers = find_peers(problem)
+    base: Floats
     if problem.variable.kind == "categorical":
         levels = int(np.nanmax(problem.values)) + 1
         base, columns = np.zeros(len(truth)), _category_columns(problem, peers, cells, like, levels)
@@ -70,7 +71,7 @@ def _number_columns(problem: Problem, peers: Peers, cells: Cells, truth: Floats)
     anomaly = np.nan_to_num(mean - normal)
     above = np.bincount(station, np.nan_to_num(anomaly * (truth - normal)))
     below = np.bincount(station, anomaly**2 * np.isfinite(truth))
-    slope = np.clip(np.nan_to_num(ratio(above, below), nan=1), 0, 1)
+    slope = np.clip(np.nan_to_num(ratio(above.astype(float), below.astype(float)), nan=1), 0, 1)
     base = normal + slope[station] * anomaly
     hour_before = (np.maximum(cells[0] - max(round(60 / problem.step_minutes), 1), 0), station)
     earlier = peers.mean(peers.read(problem.values, hour_before) + peers.offset[station], cells)
@@ -109,7 +110,7 @@ def _covariate_columns(problem: Problem, peers: Peers, cells: Cells, like: Cells
 
 def _covariates(problem: Problem) -> list[Floats]:
     """In the order of their names, with a direction as its two components."""
-    matrices = []
+    matrices: list[Floats] = []
     for name, values in sorted(problem.covariates.items()):
         circular = name in VARIABLES and VARIABLES[name].kind == "direction"
         matrices += [np.sin(np.radians(values)), np.cos(np.radians(values))] if circular else [values]
