@@ -30,7 +30,7 @@ def test_a_record_without_gaps_says_so(weather):
         evaluate(weather(), ["idw"], scenarios=["real"])
 
 
-def test_the_ablation_has_six_cases_and_regularisation_matters(weather):
+def test_the_ablation_has_six_distinct_cases(weather):
     found = evaluate(weather(), [], ablation=True, scenarios=["block"], settings=QUICK)
     rmse = found.overall.set_index("method").rmse
     assert rmse.index.tolist() == list(ABLATION)
