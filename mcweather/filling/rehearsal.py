@@ -108,7 +108,7 @@ def rehearse(problem: Problem, gaps: list[Gap], *, at_any_station: bool) -> Rehe
                 break
             station = int(rng.integers(len(room))) if elsewhere else gap.station
             # A copy elsewhere must not take a neighbour from those at the gap's own station.
-            taken = (kinds[:, [station, gap.station]] >= 0).any(1)
+            taken = (kinds[:, station] >= 0) | (kinds[:, gap.station] >= 0)
             length = min(gap.span, longest[station])
             if room[station] > 0 and (rows := _free_rows(observed[:, station], taken, length, rng)):
                 kinds[rows, station], choosing[rows, station] = kind, copies % 2 == 0
