@@ -8,17 +8,21 @@ if TYPE_CHECKING:
     from mcweather.filling.settings import FillSettings
     from mcweather.methods.table import impute_table
     from mcweather.report import plot
+    from mcweather.sources.gather import read_files
+    from mcweather.sources.settings import Declarations
     from mcweather.variables import Variable
 
 __version__ = "0.1.0"
-__all__ = ["FillSettings", "Variable", "fill", "impute_table", "plot"]
+__all__ = ["Declarations", "FillSettings", "Variable", "fill", "impute_table", "plot", "read_files"]
 
 # Loaded on first use, so that `--help` and DAG parsing skip the numerical stack.
 _HOMES = {
+    "Declarations": "mcweather.sources.settings",
     "FillSettings": "mcweather.filling.settings",
     "Variable": "mcweather.variables",
     "fill": "mcweather.filling.api",
     "impute_table": "mcweather.methods.table",
+    "read_files": "mcweather.sources.gather",
 }
 
 

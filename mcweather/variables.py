@@ -78,6 +78,8 @@ class Variable(BaseModel):
     magnitude: str | None = None
     # Logarithmic in its relation to the other variables, as humidity is to temperature.
     logarithmic: bool = False
+    # Whether its level says what kind of weather it is, so that other variables' station models should see it.
+    tells_weather: bool = True
     checks: Thresholds = Thresholds()
 
     @model_validator(mode="before")
@@ -180,6 +182,7 @@ VARIABLES = {
             long_name="Air pressure at the station",
             standard_name="surface_air_pressure",
             units="hPa",
+            tells_weather=False,
             aggregation="point",
             limits=(450, 1100),
             possible=(450, 1100),

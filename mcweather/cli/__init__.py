@@ -1,19 +1,17 @@
 """The command line. Commands import what they need when they run, so that `--help` answers at once."""
 
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
 from mcweather import __version__
+from mcweather.cli import demo, evaluate, export, fill, report, service
 from mcweather.errors import McweatherError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-for _name in ("fill", "demo", "service", "export", "report", "evaluate"):
-    if find_spec(f"mcweather.cli.{_name}"):
-        app.add_typer(import_module(f"mcweather.cli.{_name}").app)
+for commands in (fill, demo, service, export, report, evaluate):
+    app.add_typer(commands.app)
 
 
 @app.callback(invoke_without_command=True)

@@ -33,28 +33,13 @@ def observations(
         )
     clean = xr.Dataset(coords=data.coords, attrs=data.attrs)
     for name in names:
-        values = _numbers(data[name], table[name])
+        values = data[name]
         if f"{name}_status" in data:
             measured = data[f"{name}_status"] == Status.OBSERVED
             values = values.where(measured, data.get(f"{name}_original", np.nan)).astype(values.dtype)
         given = data[f"{name}_qc"].fillna(0) if f"{name}_qc" in data else xr.zeros_like(values)
         clean[name], clean[f"{name}_qc"] = values, given.astype(np.uint16) & GIVEN
     return clean if stations is None else clean.assign_coords(_described(clean, stations))
-
-
-def _numbers(values: xr.DataArray, variable: Variable) -> xr.DataArray:
-    if values.dims != ("time", "station"):
-        raise InputError(f"{variable.name} must lie over time and station, not over {values.dims}.")
-    if values.dtype.kind in "OUT" and variable.categories:
-        labels = pd.Series(values.values.ravel()).replace("", None)
-        codes = labels.map({label: code for code, label in enumerate(variable.categories)})
-        if len(unknown := labels[codes.isna()].dropna()):
-            raise InputError(f'"{unknown.iloc[0]}" is not a category of {variable.name}. Add it to its categories.')
-        return values.copy(data=codes.to_numpy(float).reshape(values.shape))
-    try:
-        return values if values.dtype.kind == "f" else values.astype(float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{variable.name} must hold numbers: {error}.") from None
 
 
 def _described(data: xr.Dataset, stations: pd.DataFrame) -> dict[str, tuple[str, np.ndarray]]:

@@ -101,6 +101,7 @@ class Plan:
             step_minutes=self.network.step_minutes,
             sites=self.network.sites[columns],
             covariates=matrices,
+            table=self.settings.table,
         )
         solved = solve(problem, silent, self.method, self.settings)
         for field, matrix in vars(part).items():

@@ -6,6 +6,7 @@ A method is a module of this package with a code in `flags.Method`. It holds
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from importlib import import_module
 from typing import Any, ClassVar
 
@@ -16,7 +17,7 @@ from mcweather.arrays import Floats, Ints, Mask, Times
 from mcweather.errors import ConfigError
 from mcweather.flags import METHODS
 from mcweather.graphs.sites import Sites
-from mcweather.variables import Variable
+from mcweather.variables import VARIABLES, Variable
 
 
 @dataclass(frozen=True)
@@ -30,14 +31,20 @@ class Problem:
     step_minutes: float
     sites: Sites
     covariates: Mapping[str, Floats] = field(default_factory=dict)  # the other variables, shaped like `values`
+    table: Mapping[str, Variable] = field(default_factory=lambda: VARIABLES)  # what the covariates are
 
-    @property
+    @cached_property
     def observed(self) -> Mask:
         return np.isfinite(self.values)
 
     @property
     def steps_per_day(self) -> int:
         return round(1440 / self.step_minutes)
+
+    @property
+    def days(self) -> Floats:
+        """Each instant in days since the first one's midnight."""
+        return (self.times - self.times[0].astype("M8[D]")) / np.timedelta64(1, "D")
 
     def part(self, rows: slice = slice(None), columns: Ints | Mask | slice = slice(None)) -> "Problem":
         """The same problem on fewer instants or stations."""

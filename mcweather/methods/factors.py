@@ -12,28 +12,26 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from mcweather.arrays import Floats
-
-# Keeps the systems solvable when every λ is zero.
-FLOOR = 1e-9
+from mcweather.methods.anomalies import network_level
 
 
 def objective(values: Floats, a: Floats, b: Floats, time: sparse.csr_array, space: sparse.csr_array) -> float:
     return float(np.nansum((values - a @ b.T) ** 2) + np.vdot(a, time @ a) + np.vdot(b, space @ b)) / 2
 
 
-def first_factors(known: Floats, rank: int) -> tuple[Floats, Floats]:
-    """The truncated SVD of the matrix with its gaps at zero, shared evenly between the factors."""
-    power, directions = np.linalg.eigh(known.T @ known)
-    scale, directions = np.maximum(power[::-1][:rank], FLOOR) ** 0.25, directions[:, ::-1][:, :rank]
-    return known @ directions / scale, directions * scale
+def first_factors(filled: Floats, rank: int) -> tuple[Floats, Floats]:
+    """The truncated SVD, shared evenly between the factors."""
+    power, directions = np.linalg.eigh(filled.T @ filled)
+    scale, directions = np.maximum(power[::-1][:rank], 1e-9) ** 0.25, directions[:, ::-1][:, :rank]
+    return filled @ directions / scale, directions * scale
 
 
 def sweeps(
     values: Floats, time: sparse.csr_array, space: sparse.csr_array, *, rank: int
 ) -> Iterator[tuple[Floats, Floats]]:
-    """A and B after each sweep, without end. `time` and `space` are the two R."""
+    """A and B after each sweep, without end. `time` and `space` are the two R, positive definite."""
     seen, known = np.isfinite(values), np.nan_to_num(values)
-    a, b = first_factors(known, rank)
+    a, b = first_factors(np.where(seen, values, np.add.outer(*network_level(values))), rank)
     while True:
         a, b = _balance(a, b, time, space)
         a = _solve_instants(seen, known @ b, b, time)
@@ -47,13 +45,12 @@ def _balance(a: Floats, b: Floats, time: sparse.csr_array, space: sparse.csr_arr
 
     Plain alternation creeps along this valley for hundreds of sweeps.
     """
-    try:
-        left, right = np.linalg.cholesky(a.T @ (time @ a)), np.linalg.cholesky(b.T @ (space @ b))
-    except np.linalg.LinAlgError:
-        return a, b  # a penalty of zero has no valley floor
+    penalties = np.array([a.T @ (time @ a), b.T @ (space @ b)])
+    sizes = np.linalg.eigvalsh(penalties)
+    if (sizes[:, 0] <= 1e-10 * sizes[:, -1]).any():
+        return a, b  # a component has died out, and the valley has no floor along it
+    left, right = np.linalg.cholesky(penalties)
     u, strength, vt = np.linalg.svd(left.T @ right)
-    if strength[-1] < 1e-12 * strength[0]:
-        return a, b
     return a @ (right @ vt.T / np.sqrt(strength)), b @ (left @ u / np.sqrt(strength))
 
 
@@ -66,7 +63,6 @@ def _solve_instants(seen: Floats, target: Floats, b: Floats, time: sparse.csr_ar
     band = (seen @ (b[:, :, None] * shifted).reshape(len(b), -1)).reshape(steps, rank, rank + 1)
     if reach > 1:
         band = np.pad(band, ((0, 0), (0, 0), (0, (reach - 1) * rank)))
-    band[:, :, 0] += FLOOR
     for lag in range(reach + 1):
         band[: steps - lag, :, lag * rank] += time.diagonal(lag)[:, None]
     solution = linalg.solveh_banded(
@@ -78,7 +74,7 @@ def _solve_instants(seen: Floats, target: Floats, b: Floats, time: sparse.csr_ar
 def _solve_stations(seen: Floats, target: Floats, a: Floats, b: Floats, space: sparse.csr_array) -> Floats:
     """Conjugate gradients from the present B, preconditioned by each station's own block."""
     stations, rank = b.shape
-    blocks = np.tile(a.T @ a + FLOOR * np.eye(rank), (stations, 1, 1))
+    blocks = np.tile(a.T @ a, (stations, 1, 1))
     for block, present in zip(blocks, seen.T, strict=True):
         absent = a[~present]
         block -= absent.T @ absent

@@ -16,6 +16,8 @@ from mcweather.methods.bridge import bridge
 from mcweather.methods.factors import sweeps
 
 MISS_MEMORY_MINUTES = 60
+# Keeps the systems solvable when a λ is zero.
+LEAST_LAMBDA = 1e-7
 
 
 class Options(MethodOptions):
@@ -55,7 +57,7 @@ def penalties(problem: Problem, options: Options) -> tuple[sparse.csr_array, spa
         space = space / (space.data.mean() if space.nnz else 1)
 
     def penalty(graph: sparse.csr_array, smoothness: float, size: float) -> sparse.csr_array:
-        return sparse.csr_array(smoothness * laplacian(graph) + size * sparse.eye_array(graph.shape[0]))
+        return sparse.csr_array(smoothness * laplacian(graph) + max(size, LEAST_LAMBDA) * sparse.eye_array(graph.shape[0]))
 
     return penalty(time, options.lambda_time, options.lambda_a), penalty(space, options.lambda_space, options.lambda_b)
 

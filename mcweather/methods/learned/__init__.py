@@ -1,0 +1,1 @@
+"""The parts of `auto`: what it learns from a network's history."""
