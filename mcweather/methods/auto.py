@@ -21,7 +21,7 @@ from mcweather.solar import clear_sky, is_night
 LEAST_INSTANTS = 36
 TWILIGHT = 30  # W m-2
 
-SEARCH = {"prior_weight": (1, 2, 4), "station_weight": (0.5, 0.75, 0.9)}
+SEARCH = {"prior_weight": (1, 2, 4), "station_weight": (0.5, 0.8, 0.95)}
 
 
 class Options(MethodOptions):
@@ -31,7 +31,7 @@ class Options(MethodOptions):
     # How many samples per station the graph of distance and altitude is worth against the learned one.
     prior_weight: float = Field(default=2, gt=0)
     # The station models' share of the estimate, and the number of instants that each is fitted on.
-    station_weight: float = Field(default=0.75, ge=0, le=1)
+    station_weight: float = Field(default=0.8, ge=0, le=1)
     station_instants: int = Field(default=1100, ge=50, le=5000)
 
 
@@ -80,7 +80,7 @@ def _refined(problem: Problem, options: Options) -> Estimate:
         bridge = Bridge.of(problem.observed[:, station], rows, covariances[at])
         if modelled and problem.observed[sample, station].sum() >= LEAST_INSTANTS:
             needed = np.union1d(rows, bridge.support)
-            own = models.predict(station, needed, expected, surprises[:, station])
+            own = models.predict(station, needed, expected)
             expected[needed] += options.station_weight * (own - expected[needed])
         mean = expected[rows] + bridge.carry(problem.values[:, station] - expected)
         return rows, mean, spread.variance(station, rows, bridge.variance)

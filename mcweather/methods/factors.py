@@ -2,25 +2,29 @@
 
     ½‖P_Ω(M − ABᵀ)‖² + ½ tr(Aᵀ R_time A) + ½ tr(Bᵀ R_space B),   R = λ_L · Laplacian + λ · I
 
-Each step minimises it over one part, so it never rises.
+Each step is a descent on one part of it, so it never rises.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import linalg, sparse
-from scipy.sparse.linalg import LinearOperator, cg
+from numba import njit
+from scipy import sparse
 
-from mcweather.arrays import Floats
+from mcweather.arrays import Floats, Mask
 from mcweather.methods.anomalies import network_level
+
+# A factor is improved until its gradient has shrunk by this much, or for this many steps.
+REDUCTION, MOST_STEPS = 0.1, 25
 
 
 def objective(values: Floats, a: Floats, b: Floats, time: sparse.csr_array, space: sparse.csr_array) -> float:
     return float(np.nansum((values - a @ b.T) ** 2) + np.vdot(a, time @ a) + np.vdot(b, space @ b)) / 2
 
 
-def first_factors(filled: Floats, rank: int) -> tuple[Floats, Floats]:
-    """The truncated SVD, shared evenly between the factors."""
+def first_factors(values: Floats, rank: int) -> tuple[Floats, Floats]:
+    """The truncated SVD, with the gaps at the network's level, shared evenly between the factors."""
+    filled = np.where(np.isfinite(values), values, np.add.outer(*network_level(values)))
     power, directions = np.linalg.eigh(filled.T @ filled)
     scale, directions = np.maximum(power[::-1][:rank], 1e-9) ** 0.25, directions[:, ::-1][:, :rank]
     return filled @ directions / scale, directions * scale
@@ -30,20 +34,20 @@ def sweeps(
     values: Floats, time: sparse.csr_array, space: sparse.csr_array, *, rank: int
 ) -> Iterator[tuple[Floats, Floats]]:
     """A and B after each sweep, without end. `time` and `space` are the two R, positive definite."""
-    seen, known = np.isfinite(values), np.nan_to_num(values)
-    a, b = first_factors(np.where(seen, values, np.add.outer(*network_level(values))), rank)
+    seen, known = np.isfinite(values), np.where(np.isfinite(values), values, 0)
+    instants, stations = _Factor(seen, known, time, ordered=True), _Factor(seen.T, known.T, space, ordered=False)
+    a, b = first_factors(values, rank)
     while True:
         a, b = _balance(a, b, time, space)
-        a = _solve_instants(seen, known @ b, b, time)
-        a, b = _balance(a, b, time, space)
-        b = _solve_stations(seen, known.T @ a, a, b, space)
+        a = instants.improve(a, b)
+        b = stations.improve(b, a)
         yield a, b
 
 
 def _balance(a: Floats, b: Floats, time: sparse.csr_array, space: sparse.csr_array) -> tuple[Floats, Floats]:
     """Among all AG and BG⁻ᵀ, which fit equally well, the pair with the least penalty.
 
-    Plain alternation creeps along this valley for hundreds of sweeps.
+    Plain alternation creeps along this valley for many sweeps.
     """
     penalties = np.array([a.T @ (time @ a), b.T @ (space @ b)])
     sizes = np.linalg.eigvalsh(penalties)
@@ -54,38 +58,102 @@ def _balance(a: Floats, b: Floats, time: sparse.csr_array, space: sparse.csr_arr
     return a @ (right @ vt.T / np.sqrt(strength)), b @ (left @ u / np.sqrt(strength))
 
 
-def _solve_instants(seen: Floats, target: Floats, b: Floats, time: sparse.csr_array) -> Floats:
-    """Ordered by time, the system for A is banded: one Cholesky factorisation solves it exactly."""
-    steps, rank = target.shape
-    reach = int(sparse.dia_array(time).offsets.max(initial=0))
-    # In LAPACK's lower band storage, entry (k, d) of a station's block is b[k] · b[k + d].
-    shifted = np.lib.stride_tricks.sliding_window_view(np.pad(b, ((0, 0), (0, rank))), rank + 1, axis=1)[:, :rank]
-    band = (seen @ (b[:, :, None] * shifted).reshape(len(b), -1)).reshape(steps, rank, rank + 1)
-    if reach > 1:
-        band = np.pad(band, ((0, 0), (0, 0), (0, (reach - 1) * rank)))
-    for lag in range(reach + 1):
-        band[: steps - lag, :, lag * rank] += time.diagonal(lag)[:, None]
-    solution = linalg.solveh_banded(
-        band.reshape(steps * rank, -1).T, target.ravel(), lower=True, overwrite_ab=True, check_finite=False
-    )
-    return solution.reshape(steps, rank)
+class _Factor:
+    """The least-squares problem for one factor, given the other, by preconditioned conjugate gradients.
+
+    If the gaps of each row were spread evenly over its columns, the system would fall apart, in the eigenvectors of
+    the other factor's Gram matrix, into one chain per component. Those chains are the preconditioner.
+    """
+
+    def __init__(self, seen: Mask, known: Floats, penalty: sparse.csr_array, *, ordered: bool) -> None:
+        self.known, self.gaps, self.coverage = known, np.argwhere(~seen).copy("C"), seen.mean(1)
+        self.penalty = penalty.indptr.astype(np.int64), penalty.indices.astype(np.int64), penalty.data
+        self.diagonal, self.link = penalty.diagonal(), 0.0
+        if ordered:
+            # One link between neighbouring instants stands in for those at every lag.
+            rows, columns = penalty.tocoo().coords
+            self.link = float((penalty.data * (rows - columns) ** 2).sum() / (2 * len(seen)))
+            self.diagonal = penalty.sum(1) - 2 * self.link
+            self.diagonal[[0, -1]] += self.link
+
+    def improve(self, factor: Floats, other: Floats) -> Floats:
+        strengths, basis = np.linalg.eigh(other.T @ other)
+        x, other = factor @ basis, other @ basis
+        chains = _factorise(self.coverage, strengths.clip(0), self.diagonal, self.link)
+        _descend(x, self.known @ other, (other, strengths, self.gaps, self.penalty), chains, self.link)
+        return x @ basis.T
 
 
-def _solve_stations(seen: Floats, target: Floats, a: Floats, b: Floats, space: sparse.csr_array) -> Floats:
-    """Conjugate gradients from the present B, preconditioned by each station's own block."""
-    stations, rank = b.shape
-    blocks = np.tile(a.T @ a, (stations, 1, 1))
-    for block, present in zip(blocks, seen.T, strict=True):
-        absent = a[~present]
-        block -= absent.T @ absent
-    inverses = np.linalg.inv(blocks + space.diagonal()[:, None, None] * np.eye(rank))
+# These loops run along time with all components at once, and over the gaps alone: BLAS and LAPACK can do neither.
+_compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
-    def system(x: Floats) -> Floats:
-        return (blocks @ x.reshape(stations, rank, 1)).ravel() + (space @ x.reshape(stations, rank)).ravel()
 
-    def precondition(x: Floats) -> Floats:
-        return (inverses @ x.reshape(stations, rank, 1)).ravel()
+@_compiled
+def _descend(x: Floats, target: Floats, system: tuple, pivots: Floats, link: float) -> None:
+    residual = target - _multiply(x, system)
+    direction = _solve_chains(residual, pivots, link)
+    size = first = np.vdot(residual.ravel(), direction.ravel())
+    for _ in range(MOST_STEPS):
+        if size <= REDUCTION**2 * first:
+            break
+        pushed = _multiply(direction, system)
+        curvature = np.vdot(direction.ravel(), pushed.ravel())
+        if curvature <= 0:
+            break
+        _add(x, size / curvature, direction)
+        _add(residual, -size / curvature, pushed)
+        preconditioned = _solve_chains(residual, pivots, link)
+        size, last = np.vdot(residual.ravel(), preconditioned.ravel()), size
+        _add(preconditioned, size / last, direction)
+        direction = preconditioned
 
-    system_operator, preconditioner = (LinearOperator((b.size, b.size), f, dtype=float) for f in (system, precondition))
-    solution, _ = cg(system_operator, target.ravel(), b.ravel(), rtol=1e-7, maxiter=100, M=preconditioner)
-    return solution.reshape(stations, rank)
+
+@_compiled
+def _add(total: Floats, scale: float, term: Floats) -> None:
+    flat_total, flat_term = total.ravel(), term.ravel()
+    for at in range(len(flat_total)):
+        flat_total[at] += scale * flat_term[at]
+
+
+@_compiled
+def _multiply(x: Floats, system: tuple) -> Floats:
+    """The Hessian times x: that of a matrix without gaps, less the gaps' part, plus the penalty's."""
+    other, strengths, gaps, (starts, columns, weights) = system
+    product, rank = np.empty_like(x), x.shape[1]
+    for row in range(len(x)):
+        for k in range(rank):
+            product[row, k] = x[row, k] * strengths[k]
+        for at in range(starts[row], starts[row + 1]):
+            linked, weight = columns[at], weights[at]
+            for k in range(rank):
+                product[row, k] += weight * x[linked, k]
+    for gap in range(len(gaps)):
+        row, column, fitted = gaps[gap, 0], gaps[gap, 1], 0.0
+        for k in range(rank):
+            fitted += x[row, k] * other[column, k]
+        for k in range(rank):
+            product[row, k] -= fitted * other[column, k]
+    return product
+
+
+@_compiled
+def _factorise(coverage: Floats, strengths: Floats, diagonal: Floats, link: float) -> Floats:
+    """The inverse pivots of each component's tridiagonal matrix, after a row of zeros."""
+    pivots = np.zeros((len(diagonal) + 1, len(strengths)))
+    for row in range(len(diagonal)):
+        for k in range(len(strengths)):
+            pivots[row + 1, k] = 1 / (coverage[row] * strengths[k] + diagonal[row] - link * link * pivots[row, k])
+    return pivots
+
+
+@_compiled
+def _solve_chains(right: Floats, pivots: Floats, link: float) -> Floats:
+    rows, rank = right.shape
+    solution = np.zeros((rows + 2, rank))
+    for row in range(1, rows + 1):
+        for k in range(rank):
+            solution[row, k] = (right[row - 1, k] - link * solution[row - 1, k]) * pivots[row, k]
+    for row in range(rows, 0, -1):
+        for k in range(rank):
+            solution[row, k] -= link * pivots[row, k] * solution[row + 1, k]
+    return solution[1:-1]

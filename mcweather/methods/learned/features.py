@@ -1,5 +1,6 @@
 """What a station's own model sees of the network at each instant."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -97,7 +98,6 @@ class Surroundings:
         own = np.diag(covariance)
         self.mismatch = own + own[:, None] - 2 * covariance + np.diag(np.full(len(own), np.inf))
         self.precision = np.linalg.inv(covariance + 0.1 * np.median(own) * np.eye(len(own)) + 10 * own.mean())
-        self.phase = 2 * np.pi * problem.days
 
     def features(self, station: int, rows: Ints) -> Features:
         likeness = self.mismatch[station].min() / self.mismatch[station]
@@ -114,30 +114,32 @@ class Surroundings:
             "ahead": _standard(self.ahead[rows][:, near]),
         }
         own = {"course": _standard(self._course(base)[rows])}
-        own["clock"] = np.column_stack([np.sin(self.phase[rows]), np.cos(self.phase[rows])])
-        weather, instruments = [], []
-        for other in self.others:
-            share = weights * other.present
-            if share.sum() > 0:
-                there = other.values[rows]
-                local = there @ (share / share.sum())
-                weather.append(local)
-                if other.present[station] and other.observed[self.problem.wanted[:, station], station].mean() > 0.5:
-                    if other.related:
-                        own["related"] = _standard(there[:, [station]] - local[:, None])
-                        by_neighbour["related"] = _standard(there[:, near] - local[:, None]) * other.present[near]
-                    else:
-                        instruments.append(there[:, station] - local)
-        for name, columns in (("weather", weather), ("instruments", instruments)):
-            if columns:
-                own[name] = _standard(np.column_stack(columns))
+        self._add_instruments(station, rows, weights, near, own, by_neighbour)
         leverage = np.abs(self.precision[station, near]) * size
         return Features(own, by_neighbour, likeness[near], leverage / (leverage.max() + 1e-30), base)
+
+    def _add_instruments(
+        self, station: int, rows: Ints, weights: Floats, near: Ints, own: dict, by_neighbour: dict
+    ) -> None:
+        """Each other variable's level around the station, and the station's departure from it if it has one."""
+        groups: dict[str, list[Floats]] = defaultdict(list)
+        for other in self.others:
+            share, there = weights * other.present, other.values[rows]
+            if not share.any():
+                continue
+            local = there @ (share / share.sum())
+            groups["weather"].append(local)
+            if other.present[station] and other.observed[self.problem.wanted[:, station], station].mean() > 0.5:
+                groups["related" if other.related else "instruments"].append(there[:, station] - local)
+                if other.related:
+                    by_neighbour["theirs"] = _standard(there[:, near] - local[:, None]) * other.present[near]
+        own |= {name: _standard(np.column_stack(columns)) for name, columns in groups.items()}
 
     def _course(self, base: Floats) -> Floats:
         """The neighbourhood's tendency, its departure from the daily mean, that mean, and what is about to come."""
         day = around(base, 5 * self.hour)
-        return np.column_stack([base - recent(base, 3 * self.hour), base - day, day, recent(base[::-1], self.hour)[::-1] - base])
+        coming = recent(base[::-1], self.hour)[::-1]
+        return np.column_stack([base - recent(base, 3 * self.hour), base - day, day, coming - base])
 
 
 def _standard(columns: Floats) -> Floats:
