@@ -34,4 +34,6 @@ networks = sorted(given.networks.glob("*.nc")) if given.networks else []
 for name in given.names or [name for name in RUNS if networks or name != "checks"]:
     for arguments in RUNS[name]:
         print(f"\n== {name} {arguments or ''}", flush=True)
-        subprocess.run([sys.executable, HERE / f"{name}.py", *(networks if arguments is None else arguments.split())], check=True)
+        subprocess.run(
+            [sys.executable, HERE / f"{name}.py", *(networks if arguments is None else arguments.split())], check=True
+        )

@@ -38,7 +38,9 @@ def timed(folder: Path, command: str) -> float:
 
 
 def measure(stations: int, days: int, scratch: Path) -> dict[str, float]:
-    simulation = simulate(stations, days, variables=VARIABLES, start=f"{pd.Timestamp.now() - pd.Timedelta(days, 'D'):%F}")
+    simulation = simulate(
+        stations, days, variables=VARIABLES, start=f"{pd.Timestamp.now() - pd.Timedelta(days, 'D'):%F}"
+    )
     service, dag = scratch / "service", scratch / "dag"
     (service / "incoming").mkdir(parents=True)
     simulation.observed.reset_coords(drop=True).to_dataframe().to_csv(service / "incoming" / "data.csv")

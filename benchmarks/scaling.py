@@ -36,7 +36,8 @@ def tiling_cost(data: xr.Dataset) -> float:
         hidden = hide(np.isfinite(week), scenario, day, np.random.default_rng(number))
         week[hidden] = np.nan
         errors = [
-            fill(given, start=given.time.values[-7 * day], settings=FillSettings(tile_stations=size))[NAME] - truth[NAME]
+            fill(given, start=given.time.values[-7 * day], settings=FillSettings(tile_stations=size))[NAME]
+            - truth[NAME]
             for size in (100, data.sizes["station"])
         ]
         tiled, whole = (np.sqrt(np.nanmean(error.values[hidden] ** 2)) for error in errors)

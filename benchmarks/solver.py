@@ -70,7 +70,9 @@ def race(data: xr.Dataset, scenario: Scenario) -> dict[str, float]:
     values /= np.nanstd(values)
     sites = Sites(data.lat.values, data.lon.values, data.altitude.values)
     options = grals.Options()
-    penalties = grals.penalties(Problem(VARIABLES["air_temperature"], values, hidden, data.time.values, 10, sites), options)
+    penalties = grals.penalties(
+        Problem(VARIABLES["air_temperature"], values, hidden, data.time.values, 10, sites), options
+    )
     *_, ours = islice(factors.sweeps(values, *penalties, rank=options.rank), options.sweeps)
     goal, times = factors.objective(values, *ours, *penalties), []
     for inner in (2, 3, 5, 10, 20):

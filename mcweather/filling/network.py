@@ -38,6 +38,13 @@ class Series:
         usable = np.isfinite(self.raw) & ~self._failed(REJECTING | SUSPECT)
         return np.where(usable, self.raw.clip(*self.variable.limits), np.nan)
 
+    def doubted(self, rows: slice, columns: Ints) -> Floats | None:
+        """The observations of a continuous variable whose only fault is to disagree with the neighbours."""
+        doubts = self.qc[rows, columns] == Check.NEIGHBOURS
+        if self.variable.kind != "continuous" or not doubts.any():
+            return None
+        return np.where(doubts, self.raw[rows, columns].clip(*self.variable.limits), np.nan)
+
 
 @dataclass(frozen=True)
 class Network:

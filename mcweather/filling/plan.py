@@ -102,6 +102,7 @@ class Plan:
             sites=self.network.sites[columns],
             covariates=matrices,
             table=self.settings.table,
+            doubted=self.series[job.name].doubted(seen, columns),
         )
         solved = solve(problem, silent, self.method, self.settings)
         for field, matrix in vars(part).items():

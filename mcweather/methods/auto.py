@@ -77,13 +77,16 @@ def _refined(problem: Problem, options: Options) -> Estimate:
     def fill_station(at: int) -> tuple[Ints, Floats, Floats]:
         station = stations[at]
         rows, expected = np.flatnonzero(problem.wanted[:, station]), completion.expected[:, station].copy()
-        bridge = Bridge.of(problem.observed[:, station], rows, covariances[at])
+        edges = problem.edges[:, station]
+        bridge = Bridge.of(np.isfinite(edges), rows, covariances[at])
         if modelled and problem.observed[sample, station].sum() >= LEAST_INSTANTS:
             needed = np.union1d(rows, bridge.support)
             own = models.predict(station, needed, expected)
             expected[needed] += options.station_weight * (own - expected[needed])
-        mean = expected[rows] + bridge.carry(problem.values[:, station] - expected)
-        return rows, mean, spread.variance(station, rows, bridge.variance)
+        miss = edges - expected
+        # What is carried in from a doubted edge may be the sensor's fault, so it all counts as error.
+        doubt = bridge.carry(np.where(problem.observed[:, station], 0, miss))
+        return rows, expected[rows] + bridge.carry(miss), spread.variance(station, rows, bridge.variance) + doubt**2
 
     values, variance = completion.values.copy(), np.zeros(problem.values.shape)
     for station, (rows, mean, left) in zip(stations, in_parallel(fill_station, range(len(stations))), strict=True):

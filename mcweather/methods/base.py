@@ -32,6 +32,8 @@ class Problem:
     sites: Sites
     covariates: Mapping[str, Floats] = field(default_factory=dict)  # the other variables, shaped like `values`
     table: Mapping[str, Variable] = field(default_factory=lambda: VARIABLES)  # what the covariates are
+    # Observations that only disagree with the neighbours: not to be learned from, but a gap beside one must meet it.
+    doubted: Floats | None = None
 
     @cached_property
     def observed(self) -> Mask:
@@ -46,12 +48,18 @@ class Problem:
         """Each instant in days since the first one's midnight."""
         return (self.times - self.times[0].astype("M8[D]")) / np.timedelta64(1, "D")
 
+    @cached_property
+    def edges(self) -> Floats:
+        """What a gap's estimates should join up with."""
+        return self.values if self.doubted is None else np.where(self.observed, self.values, self.doubted)
+
     def part(self, rows: slice = slice(None), columns: Ints | Mask | slice = slice(None)) -> "Problem":
         """The same problem on fewer instants or stations."""
         return replace(
             self,
             values=self.values[rows][:, columns],
             wanted=self.wanted[rows][:, columns],
+            doubted=None if self.doubted is None else self.doubted[rows][:, columns],
             times=self.times[rows],
             sites=self.sites[columns],
             covariates={name: other[rows][:, columns] for name, other in self.covariates.items()},

@@ -57,7 +57,9 @@ def penalties(problem: Problem, options: Options) -> tuple[sparse.csr_array, spa
         space = space / (space.data.mean() if space.nnz else 1)
 
     def penalty(graph: sparse.csr_array, smoothness: float, size: float) -> sparse.csr_array:
-        return sparse.csr_array(smoothness * laplacian(graph) + max(size, LEAST_LAMBDA) * sparse.eye_array(graph.shape[0]))
+        return sparse.csr_array(
+            smoothness * laplacian(graph) + max(size, LEAST_LAMBDA) * sparse.eye_array(graph.shape[0])
+        )
 
     return penalty(time, options.lambda_time, options.lambda_a), penalty(space, options.lambda_space, options.lambda_b)
 
@@ -72,5 +74,5 @@ def estimate(problem: Problem, options: Options) -> Estimate:
     a, b = next(islice(solver, options.sweeps - 1, None))
     fitted = level + scale * a @ b.T
     if options.bridge:
-        fitted = bridge(problem.values, fitted, memory_steps=MISS_MEMORY_MINUTES / problem.step_minutes)
+        fitted = bridge(problem.edges, fitted, memory_steps=MISS_MEMORY_MINUTES / problem.step_minutes)
     return Estimate(fitted)

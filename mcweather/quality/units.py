@@ -154,7 +154,7 @@ def likely_units(values: Floats, variable: Variable, daily_range: float = 0) -> 
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) > 1 and counts.max() > max(2, 0.2 * len(values)):
         values = values[values != distinct[counts.argmax()]]
-    few_strays = 0 < fits(distinct) and (1 - fits(distinct)) * len(distinct) < 2.5
+    few_strays = fits(distinct) > 0 and (1 - fits(distinct)) * len(distinct) < 2.5
     if few_strays or fits(values) > 0.8 or fits(distinct) > 0.8 or (len(distinct) == 1 and distinct[0] in FAULT_CODES):
         return [f"0.1 {variable.units}"] if whole and daily_range > usual.daily_range else []
     candidates = [units for units in usual.mistaken if whole or not units.startswith("0.1")]

@@ -8,9 +8,9 @@ import xarray as xr
 
 import mcweather
 from mcweather.flags import COMPANIONS, METHODS, Method, Reason, Status
+from mcweather.graphs.sites import Sites
 from mcweather.simulation.network import simulate
 from mcweather.solar import is_night
-from mcweather.graphs.sites import Sites
 from mcweather.variables import VARIABLES
 
 SILENCE = slice(100, 112)  # six hours
@@ -90,7 +90,9 @@ def test_nothing_is_invented(result):
     assert (result.relative_humidity_reason[:, 5] == Reason.NOT_MEASURED).all()
 
 
-@pytest.mark.parametrize(("low", "high"), [("dew_point_temperature", "air_temperature"), ("wind_speed", "wind_speed_of_gust")])
+@pytest.mark.parametrize(
+    ("low", "high"), [("dew_point_temperature", "air_temperature"), ("wind_speed", "wind_speed_of_gust")]
+)
 def test_variables_agree(result, low, high):
     touched = estimated(result, low) | estimated(result, high)
     assert not (result[low] > result[high]).values[touched].any()

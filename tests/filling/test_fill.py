@@ -154,6 +154,16 @@ def test_no_jump_shows_at_a_gaps_edge_or_a_windows_seam(method):
     assert changes[[799, 2299]].max() < 3 * changes[800:2299].std()
 
 
+def test_a_gap_meets_doubted_edges_but_says_how_far_off_they_may_be():
+    truth = weather(step_minutes=10)
+    data = without(truth, slice(1040, 1043), 0)
+    data[T][1000:1100, 0] += 8
+    gap = fill(data).isel(station=0, time=slice(1039, 1044))
+    assert (gap.air_temperature_qc[[0, -1]] == Check.NEIGHBOURS).all()
+    assert abs(gap[T].diff("time")).max() < 1.5
+    assert gap.air_temperature_standard_error.min() > 5
+
+
 def test_a_day_of_radiation_between_two_nights_comes_from_the_neighbours():
     truth = weather(variables=["global_radiation"])
     result = fill(without(truth, slice(120, 144), 0))
@@ -209,7 +219,7 @@ def test_a_failed_solver_falls_back_and_says_so(monkeypatch):
 def test_a_group_of_stations_gets_the_values_of_the_whole_fill():
     settings = FillSettings(tile_stations=15)
     data = simulate(40, 8, step_minutes=60, variables=[T], seed=2).observed
-    data['lat'] = data.lat.where(data.station != data.station[3].item())
+    data["lat"] = data.lat.where(data.station != data.station[3].item())
     checked = check(data)
     groups = station_groups(checked, settings)
     assert sorted(station for group in groups for station in group) == sorted(data.station.values)

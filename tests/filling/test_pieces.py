@@ -43,7 +43,9 @@ def test_runs_and_depths_describe_the_mask(rng):
     np.testing.assert_array_equal(gap_depth(mask), distance)
 
 
-@pytest.mark.parametrize(("scenario", "shortest", "longest"), [("block", 144, 432), ("spread", 1, 12), ("tail", 12, 432)])
+@pytest.mark.parametrize(
+    ("scenario", "shortest", "longest"), [("block", 144, 432), ("spread", 1, 12), ("tail", 12, 432)]
+)
 def test_holdouts_have_the_papers_lengths_and_share(scenario, shortest, longest):
     hidden = hide(np.ones((1009, 50), bool), scenario, 144, np.random.default_rng(0))
     _, first, length = runs(hidden)
@@ -56,6 +58,9 @@ def test_holdouts_have_the_papers_lengths_and_share(scenario, shortest, longest)
 def test_holdouts_hide_only_observations_and_spare_every_station(rng, steps, density):
     observed = rng.random((steps, 5)) < density
     observed[0] = True
-    for hidden in (hide(observed, "block", 24, rng), hide_lookalikes(observed, ~observed, np.ones(steps, bool), 24, rng)):
+    for hidden in (
+        hide(observed, "block", 24, rng),
+        hide_lookalikes(observed, ~observed, np.ones(steps, bool), 24, rng),
+    ):
         assert not (hidden & ~observed).any()
         assert (observed & ~hidden).any(0).all()

@@ -25,7 +25,9 @@ def low_rank(seed, steps=25, stations=7, noise=0.1):
 @pytest.mark.parametrize("lags", [(1,), (1, 2, 3)])
 def test_the_solver_finds_the_minimum_that_a_dense_optimiser_finds(lags):
     problem, _ = low_rank(0)
-    options = grals.Options(rank=3, lags=lags, lambda_time=0.5, lambda_space=0.2, lambda_a=0.3, lambda_b=0.4, centre=False)
+    options = grals.Options(
+        rank=3, lags=lags, lambda_time=0.5, lambda_space=0.2, lambda_a=0.3, lambda_b=0.4, centre=False
+    )
     steps, stations = problem.values.shape
     apart = abs(np.subtract.outer(np.arange(steps), np.arange(steps)))
     in_time = np.isin(apart, lags) / np.maximum(apart, 1)

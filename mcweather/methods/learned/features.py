@@ -12,7 +12,7 @@ from mcweather.methods.anomalies import network_level
 from mcweather.methods.base import Problem
 from mcweather.variables import Variable
 
-NEIGHBOURS = 40
+NEIGHBOURS = 24
 # An instrument that reports less often than this is left out.
 LEAST_COVERAGE = 0.15
 

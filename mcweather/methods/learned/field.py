@@ -28,7 +28,9 @@ def complete(problem: Problem, *, prior_weight: float) -> Completion:
     """Instants at which nothing reports are left out of the fit, and interpolated."""
     reporting = problem.observed.any(1)
     sites = place_by_resemblance(problem.sites, problem.values)
-    dense = replace(problem, values=problem.values[reporting], times=problem.times[reporting], sites=sites)
+    dense = replace(
+        problem, values=problem.values[reporting], times=problem.times[reporting], sites=sites, doubted=None
+    )
     matrices, columns = [dense.values], [np.arange(len(sites))]
     if name := _related(problem):
         other = linearised(problem.table.get(name), problem.covariates[name][reporting])

@@ -20,7 +20,7 @@ DEPTHS = (1, 2, 4)
 EXAMPLES = 30_000
 RIDGE = 0.05
 # The share of dry steps that must stay dry, in weather between the record's and the gaps' own.
-DRY_SHARE, PRESENT_WEATHER = 0.935, 0.6
+DRY_SHARE, PRESENT_WEATHER = 0.935, 0.9
 # A station's wetness against its neighbours is believed by half after this many typical showers.
 DOUBT_SHOWERS = 100
 
@@ -55,7 +55,10 @@ class _Rain:
         examples = np.nonzero(rng.random(chance.shape) < chance)
         like = rng.integers(len(cells[0]), size=len(examples[0]))
         reaches = [steps[cells] for steps in self.to_edges]
-        predictors, truth = self._predictors(examples, [reach[like] for reach in reaches]), self.problem.values[examples]
+        predictors, truth = (
+            self._predictors(examples, [reach[like] for reach in reaches]),
+            self.problem.values[examples],
+        )
         worth = 1 / chance[examples]
         coefficients = _non_negative_ridge(predictors, truth, worth / (predictors.mean(1) + self.shower))
         guess, mean = predictors @ coefficients, self._predictors(cells, reaches) @ coefficients
@@ -78,7 +81,9 @@ class _Rain:
         steps = reach + self.to_edges[side][(row + sign * reach).clip(0, last).astype(int), column]
         at = row + sign * steps
         exists = (at >= 0) & (at <= last)
-        return np.where(exists, self.problem.values[at.clip(0, last).astype(int), column], 0), np.where(exists, steps, 1e6)
+        return np.where(exists, self.problem.values[at.clip(0, last).astype(int), column], 0), np.where(
+            exists, steps, 1e6
+        )
 
 
 def _with_dry_spells(mean: Floats, guess: Floats, truth: Floats, weight: Floats) -> Floats:
@@ -92,7 +97,7 @@ def _with_dry_spells(mean: Floats, guess: Floats, truth: Floats, weight: Floats)
         threshold = max(threshold, np.quantile(guess[dry], DRY_SHARE, weights=weight[dry], method="inverted_cdf"))
     wet = guess > threshold
     lift = weight @ (truth - guess * wet) / (weight @ wet) if wet.any() else 0
-    return np.where(mean > threshold, mean + min(lift, 3 * threshold), 0)
+    return np.where(mean > threshold, mean + min(lift, threshold), 0)
 
 
 def _non_negative_ridge(predictors: Floats, target: Floats, weight: Floats) -> Floats:
