@@ -13,7 +13,7 @@ def sun_height(times: Times, sites: Sites) -> Floats:
 
     if not sites.located.any():
         return np.full((len(times), len(sites)), np.nan)
-    lat, lon = (np.nan_to_num(angle, nan=np.nanmedian(angle)) for angle in (sites.lat, sites.lon))
+    lat, lon = (np.nan_to_num(angle, nan=float(np.nanmedian(angle))) for angle in (sites.lat, sites.lon))
     stamps = pd.DatetimeIndex(times)
     hours = np.asarray((stamps - stamps.normalize()) / pd.Timedelta(hours=1))
     day = stamps.day_of_year.to_numpy() + hours / 24

@@ -11,12 +11,15 @@ from pathlib import Path
 
 import pytest
 
+from mcweather.simulation.network import simulate
+
 ROOT = Path(__file__).resolve().parents[1]
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 INSTALLING = re.compile(r"\s*(\S*pip |python3? -m (venv|pip) |git clone |cd mcweather\b|make\b|source |\. )")
 # What each page promises to leave behind.
 PAGES = {
-    "README.md": [],
+    "README.md": ["filled.nc", "filled.html"],
+    "docs/api.md": [],
     "docs/quickstart.md": ["filled.csv", "report.html", "export.nc", "export.html", "weather/archive/**/*.nc"],
     "docs/inputs.md": ["mcweather.db", "archive/**/*.nc"],
 }
@@ -30,10 +33,20 @@ def run_shell(script):
     assert done.returncode == 0, f"{commands}\n{done.stdout}\n{done.stderr}"
 
 
+def write_own_files():
+    """What the README's reader brings along."""
+    network = simulate(stations=5, days=2, variables=["air_temperature"])
+    network.observed.reset_coords(drop=True).to_dataframe().to_csv("observations.csv")
+    network.stations.to_csv("stations.csv", index=False)
+    network.observed.to_netcdf("network.nc")
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")
+    if page == "README.md":
+        write_own_files()
     blocks, namespace = BLOCK.findall((ROOT / page).read_text("utf-8")), {}
     assert any(language in ("sh", "python") for language, _, _ in blocks)
     for language, title, text in blocks:

@@ -96,7 +96,7 @@ def fill_checked(
         drafts[name] = drafts[name].part(slice(rows.start - span.start, rows.stop - span.start))
     reconcile(drafts, series, rows, derive=derive)
     for name in names:
-        for suffix, (matrix, attrs) in _flagged(series[name], drafts.pop(name), rows).items():
+        for suffix, (matrix, attrs) in _flagged(series[name].part(rows), drafts.pop(name)).items():
             result[name + suffix] = (GRID, network.by_station(matrix, rows), attrs)
     return result if only is None else result.isel(station=chosen)
 
@@ -109,9 +109,9 @@ def station_groups(checked: xr.Dataset, settings: FillSettings | None = None) ->
     return [checked.station.values[core].tolist() for core in cores]
 
 
-def _flagged(series: Series, draft: Draft, rows: slice) -> dict[str, tuple[NDArray, dict[str, object]]]:
+def _flagged(series: Series, draft: Draft) -> dict[str, tuple[NDArray, dict[str, object]]]:
     """A variable's series and its companions, by suffix."""
-    variable, raw, kept = series.variable, series.raw[rows], series.kept[rows]
+    variable, raw, kept = series.variable, series.raw, series.kept
     estimated, rejected = np.isfinite(draft.values) & ~kept, ~np.isnan(raw) & ~kept
     status = np.select([kept, ~estimated, rejected], [Status.OBSERVED, Status.MISSING, Status.REPLACED], Status.FILLED)
     reason = np.where(draft.reason, draft.reason, Reason.NO_EVIDENCE) * (status == Status.MISSING)
@@ -121,7 +121,7 @@ def _flagged(series: Series, draft: Draft, rows: slice) -> dict[str, tuple[NDArr
         "_status": (status.astype(np.uint8), _legend(Status)),
         "_standard_error": (np.where(estimated, draft.standard_error, np.nan).astype(raw.dtype), units),
         "_method": (draft.method * estimated, _legend(Method)),
-        "_qc": (series.qc[rows].copy(), _legend(Check)),
+        "_qc": (series.qc.copy(), _legend(Check)),
         "_original": (np.where(rejected, raw, np.nan), units),
         "_reason": (reason.astype(np.uint8), _legend(Reason)),
     }

@@ -47,9 +47,9 @@ def reconcile(drafts: Mapping[str, Draft], series: Mapping[str, Series], rows: s
     order = list(series)
 
     def known(name: str, follower: str) -> Floats:
-        one = series[name]
+        one = series[name].part(rows)
         estimates = drafts[name].values if order.index(name) < order.index(follower) else np.nan
-        return np.where(one.kept[rows], one.raw[rows].clip(*one.variable.limits), estimates)
+        return np.where(one.kept, one.raw.clip(*one.variable.limits), estimates)
 
     def bound(name: str, draft: Draft) -> None:
         for low, high in _bounds(series):

@@ -23,7 +23,10 @@ class Series:
 
     variable: Variable
     raw: Floats
-    qc: Ints
+    qc: NDArray[np.uint16]
+
+    def part(self, rows: slice = slice(None), columns: Ints | slice = slice(None)) -> "Series":
+        return Series(self.variable, self.raw[rows, columns], self.qc[rows, columns])
 
     def _failed(self, bits: int) -> Mask:
         return (self.qc & bits != 0) & (self.qc & int(Check.REINSTATED) == 0)
@@ -33,17 +36,21 @@ class Series:
         return np.isfinite(self.raw) & ~self._failed(REJECTING)
 
     @property
+    def usable(self) -> Mask:
+        return np.isfinite(self.raw) & ~self._failed(REJECTING | SUSPECT)
+
+    @property
     def trusted(self) -> Floats:
         """What may be learned from, with small overshoots read as the limit; NaN elsewhere."""
-        usable = np.isfinite(self.raw) & ~self._failed(REJECTING | SUSPECT)
-        return np.where(usable, self.raw.clip(*self.variable.limits), np.nan)
+        return np.where(self.usable, self.raw.clip(*self.variable.limits), np.nan)
 
-    def doubted(self, rows: slice, columns: Ints) -> Floats | None:
+    @property
+    def doubted(self) -> Floats | None:
         """The observations of a continuous variable whose only fault is to disagree with the neighbours."""
-        doubts = self.qc[rows, columns] == Check.NEIGHBOURS
+        doubts = self.qc == Check.NEIGHBOURS
         if self.variable.kind != "continuous" or not doubts.any():
             return None
-        return np.where(doubts, self.raw[rows, columns].clip(*self.variable.limits), np.nan)
+        return np.where(doubts, self.raw.clip(*self.variable.limits), np.nan)
 
 
 @dataclass(frozen=True)

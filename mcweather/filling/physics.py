@@ -34,9 +34,15 @@ def physical(estimator: Estimator, problem: Problem) -> Estimate:
     values = np.where(np.isfinite(estimate.values), estimate.values, np.nan).clip(*variable.limits)
     if variable.kind == "amount":
         values[_dry(problem, values)] = 0
-    if variable.kind == "solar":
-        values[is_night(problem.times, problem.sites, problem.step_minutes)] = 0
+    values[darkness(problem)] = 0
     return replace(estimate, values=values)
+
+
+def darkness(problem: Problem) -> Mask:
+    """Where the variable is zero for want of sun."""
+    if problem.variable.kind != "solar":
+        return np.zeros_like(problem.wanted)
+    return is_night(problem.times, problem.sites, problem.step_minutes)
 
 
 def _through_north(estimator: Estimator, problem: Problem) -> Estimate:
@@ -69,6 +75,6 @@ def _dry(problem: Problem, values: Floats) -> Mask:
     reach = 2 * round(30 / problem.step_minutes) + 1
     rain_about = maximum_filter1d(wet.any(1), reach)
     # Across a silence of the whole network, the reports on either side of it decide.
-    reporting = np.flatnonzero(problem.observed.any(1))
-    rain_about |= np.interp(np.arange(len(wet)), reporting, wet.any(1)[reporting]) > 0.5
+    reporting = np.flatnonzero(problem.reporting)
+    rain_about |= np.interp(np.arange(len(wet)), reporting, wet[reporting].any(1)) > 0.5
     return (values < smallest) | (~rain_about[:, None] & np.isfinite(values))

@@ -44,7 +44,6 @@ class Plan:
     def __init__(self, network: Network, series: Mapping[str, Series], method: str, settings: FillSettings) -> None:
         self.network, self.series, self.method, self.settings = network, series, method, settings
         self.options = load_method(method, settings.options.get(method))[1]
-        self.trusted = {name: one.trusted for name, one in series.items()}
         self.steps_per_day = round(1440 / network.step_minutes)
 
     def run(self, spans: Mapping[str, slice], sites: Mask, progress: Progress | None) -> dict[str, Draft]:
@@ -67,9 +66,9 @@ class Plan:
         return self.settings.history_days if learns else 0
 
     def _jobs(self, name: str, rows: slice, points: Floats, cores: list[Ints], draft: Draft) -> Iterator[Job]:
-        network, observed = self.network, np.isfinite(self.trusted[name])
-        gaps, measured = ~self.series[name].kept[rows], ~np.isnan(self.series[name].raw).all(0)
-        useful = observed.any(0)
+        network, observed = self.network, self.series[name].usable
+        gaps, measured = ~self.series[name].part(rows).kept, ~np.asarray(np.isnan(self.series[name].raw).all(0))
+        useful = np.asarray(observed.any(0))
         for core in cores:
             members = tiles.with_rim(points, core, useful, self.settings.tile_stations)
             in_core, in_service = np.isin(members, core), network.in_service[:, members]
@@ -83,14 +82,17 @@ class Plan:
                     yield Job(name, members, window, wanted[part], silent[part])
 
     def _work(self, job: Job) -> Draft:
-        observed = np.isfinite(self.trusted[job.name][:, job.members])
-        seen = context(job.window.rows, observed, job.wanted.any(0), self.steps_per_day, self._history_days(job.name))
+        observed = self.series[job.name].part(columns=job.members).usable
+        seen = context(
+            job.window.rows, observed[:, job.wanted.any(0)], self.steps_per_day, self._history_days(job.name)
+        )
         present = observed[seen].any(0)
         part = Draft.empty(job.wanted.shape)
         if not present.any():
             return part
         columns, rows = job.members[present], _within(job.window.rows, seen)
-        matrices = {name: values[seen, columns].astype(float, order="C") for name, values in self.trusted.items()}
+        parts = {name: one.part(seen, columns) for name, one in self.series.items()}
+        matrices = {name: one.trusted.astype(float, order="C") for name, one in parts.items()}
         wanted, silent = np.zeros((2, seen.stop - seen.start, len(columns)), bool)
         wanted[rows], silent[rows] = job.wanted[:, present], job.silent[:, present]
         problem = Problem(
@@ -102,7 +104,7 @@ class Plan:
             sites=self.network.sites[columns],
             covariates=matrices,
             table=self.settings.table,
-            doubted=self.series[job.name].doubted(seen, columns),
+            doubted=parts[job.name].doubted,
         )
         solved = solve(problem, silent, self.method, self.settings)
         for field, matrix in vars(part).items():

@@ -6,7 +6,7 @@ import numpy as np
 
 from mcweather.arrays import Floats, Ints, Mask
 from mcweather.filling.holdouts import hide_lookalikes
-from mcweather.filling.physics import ANY_DIRECTION, difference
+from mcweather.filling.physics import ANY_DIRECTION, darkness, difference
 from mcweather.methods.base import Estimate, Estimator, Problem
 from mcweather.quality.gaps import gap_depth
 
@@ -32,15 +32,20 @@ def with_standard_error(estimator: Estimator, problem: Problem, *, learns_from_h
     own = _first_guess(problem, final)[wanted]
     standard_error = np.full(wanted.shape, np.nan)
     standard_error[wanted] = own
+    # The dark is always right, and would make the day's error look smaller than it is.
+    dark = darkness(problem)
     if tried is not None:
-        hidden &= np.isfinite(tried.values)
+        hidden &= np.isfinite(tried.values) & ~dark
         error = difference(variable, tried.values[hidden], problem.values[hidden])
         # A method without an idea of its own starts from the same crude guess in both fits.
         guess = _first_guess(problem, tried)[hidden]
         prior = PRIOR_HOLDOUTS if final.standard_error is not None else 0.01
         factor = _factors(error / guess, _cells(trial, hidden), _cells(problem, wanted), prior)
         standard_error[wanted] = own * factor
-    return Estimate(final.values, standard_error.clip(max=ANY_DIRECTION if variable.kind == "direction" else None))
+    if dark.any():
+        at_night = problem.values[dark & problem.observed]
+        standard_error[dark] = np.sqrt((at_night**2).sum() / max(len(at_night), 1))
+    return Estimate(final.values, standard_error.clip(max=ANY_DIRECTION if variable.kind == "direction" else np.inf))
 
 
 def _spare_rows(problem: Problem) -> Mask | None:
@@ -48,7 +53,7 @@ def _spare_rows(problem: Problem) -> Mask | None:
     wanted = np.flatnonzero(problem.wanted.any(1))
     row, day = np.arange(len(problem.times)), problem.steps_per_day
     days_away = np.maximum(wanted[0] - row, row - wanted[-1]) / day
-    history = (days_away > 0.25) & problem.observed.any(1)
+    history = (days_away > 0.25) & problem.reporting
     enough = len(np.unique(row[history] // day)) >= SPARE_DAYS
     seen_there = problem.observed[history].sum(0) >= problem.observed.sum(0) / 4
     if not enough or seen_there[problem.wanted.any(0)].mean() < 0.5:

@@ -36,10 +36,10 @@ def windows(rows: slice, steps_per_day: int, days: int) -> list[Window]:
     return found
 
 
-def context(rows: slice, observed: Mask, needed: Mask, steps_per_day: int, history_days: int) -> slice:
+def context(rows: slice, observed: Mask, steps_per_day: int, history_days: int) -> slice:
     """The rows to fit on: a margin, or enough history to make `history_days` and a week, and more for the silent.
 
-    History is taken evenly from both sides, as far as the data goes.
+    History is taken evenly from both sides, as far as the data goes. `observed` holds the stations to be filled.
     """
     steps = len(observed)
     length = rows.stop - rows.start + 2 * MARGIN_DAYS * steps_per_day
@@ -50,7 +50,7 @@ def context(rows: slice, observed: Mask, needed: Mask, steps_per_day: int, histo
         first = min(max(first, 0), steps - length)
     first, stop = max(first, 0), min(first + length, steps)
     sample = SAMPLE_DAYS * steps_per_day
-    for series in observed[:, needed & ~observed[first:stop].any(0)].T:
+    for series in observed[:, ~observed[first:stop].any(0)].T:
         depth = gap_depth(series)
         before, after = rows.start - int(depth[rows.start]), rows.stop - 1 + int(depth[rows.stop - 1])
         if before >= 0 and series[before]:

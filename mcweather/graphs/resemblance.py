@@ -26,3 +26,9 @@ def place_by_resemblance(sites: Sites, values: Floats) -> Sites:
     lat, lon = sites.lat.copy(), sites.lon.copy()
     lat[lost[found]], lon[lost[found]] = lat[twin], lon[twin]
     return Sites(lat, lon, sites.altitude)
+
+
+def distances(sites: Sites) -> Floats:
+    """Kilometres between all pairs. A station that could not be placed counts as the farthest."""
+    km = sites.distances()
+    return np.nan_to_num(km, nan=float(np.nanmax(km, initial=1)))

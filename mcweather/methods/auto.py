@@ -36,7 +36,7 @@ class Options(MethodOptions):
 
 
 def estimate(problem: Problem, options: Options) -> Estimate:
-    if problem.observed.any(1).sum() < LEAST_INSTANTS:
+    if problem.reporting.sum() < LEAST_INSTANTS:
         return grals.estimate(problem, grals.Options())
     if problem.variable.kind == "amount":
         return rain.estimate(problem)

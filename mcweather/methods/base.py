@@ -39,6 +39,11 @@ class Problem:
     def observed(self) -> Mask:
         return np.isfinite(self.values)
 
+    @cached_property
+    def reporting(self) -> Mask:
+        """The instants that have any observation."""
+        return np.asarray(self.observed.any(1))
+
     @property
     def steps_per_day(self) -> int:
         return round(1440 / self.step_minutes)
@@ -95,7 +100,7 @@ def load_method(name: str, chosen: Mapping[str, Any] | None = None) -> tuple[Est
         raise ConfigError(f'There is no method "{name}". Choose from {", ".join(METHODS)}.')
     module = import_module(f"mcweather.methods.{name}")
     given = dict(chosen or {})
-    presets = {"default": {}} | getattr(module, "PRESETS", {})
+    presets: dict[str, dict[str, Any]] = {"default": {}} | getattr(module, "PRESETS", {})
     preset = given.pop("preset", "default")
     if preset not in presets:
         raise ConfigError(f'{name} has no preset "{preset}". Choose from {", ".join(presets)}.')

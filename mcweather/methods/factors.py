@@ -92,20 +92,25 @@ _compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _descend(x: Floats, target: Floats, system: tuple, pivots: Floats, link: float) -> None:
     residual = target - _multiply(x, system)
     direction = _solve_chains(residual, pivots, link)
-    size = first = np.vdot(residual.ravel(), direction.ravel())
+    size = first = _dot(residual, direction)
     for _ in range(MOST_STEPS):
         if size <= REDUCTION**2 * first:
             break
         pushed = _multiply(direction, system)
-        curvature = np.vdot(direction.ravel(), pushed.ravel())
+        curvature = _dot(direction, pushed)
         if curvature <= 0:
             break
         _add(x, size / curvature, direction)
         _add(residual, -size / curvature, pushed)
         preconditioned = _solve_chains(residual, pivots, link)
-        size, last = np.vdot(residual.ravel(), preconditioned.ravel()), size
+        size, last = _dot(residual, preconditioned), size
         _add(preconditioned, size / last, direction)
         direction = preconditioned
+
+
+@_compiled
+def _dot(left: Floats, right: Floats) -> float:
+    return float(np.vdot(left.ravel(), right.ravel()))
 
 
 @_compiled

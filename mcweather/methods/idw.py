@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from mcweather.graphs.resemblance import place_by_resemblance
+from mcweather.graphs.resemblance import distances, place_by_resemblance
 from mcweather.graphs.spatial import SHORTEST_KM
 from mcweather.methods.base import Estimate, MethodOptions, Problem
 from mcweather.methods.linear import interpolate
@@ -16,9 +16,7 @@ class Options(MethodOptions):
 
 
 def estimate(problem: Problem, options: Options) -> Estimate:
-    km = place_by_resemblance(problem.sites, problem.values).distances()
-    # A station that cannot be placed counts as the farthest.
-    km = np.nan_to_num(km, nan=np.nanmax(km, initial=1))
+    km = distances(place_by_resemblance(problem.sites, problem.values))
     weights = np.maximum(km, SHORTEST_KM) ** -options.power
     total = problem.observed @ weights
     mean = np.nan_to_num(problem.values) @ weights / np.where(total > 0, total, np.nan)

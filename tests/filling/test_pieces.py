@@ -1,5 +1,7 @@
 """Properties of the windows, tiles, holdouts and gap finder."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -17,7 +19,7 @@ seeds = st.integers(0, 10_000).map(np.random.default_rng)
 def test_windows_cover_the_rows_and_fade_within_their_overlap(first, length, steps_per_day):
     found = windows(slice(first, first + length), steps_per_day, 7)
     assert (found[0].rows.start, found[-1].rows.stop) == (first, first + length)
-    for earlier, later in zip(found, found[1:], strict=False):
+    for earlier, later in pairwise(found):
         assert (later.fade_in < 1).sum() == earlier.rows.stop - later.rows.start > 0
 
 

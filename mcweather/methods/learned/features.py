@@ -20,7 +20,7 @@ LEAST_COVERAGE = 0.15
 def recent(values: Floats, steps: float) -> Floats:
     """The exponentially weighted mean of the past `steps` or so."""
     keep = np.float32(np.exp(-1 / steps))
-    return lfilter(np.float32([1 - keep]), np.float32([1, -keep]), values - values[0], axis=0) + values[0]
+    return lfilter(*np.array([[1 - keep, 0], [1, -keep]], np.float32), values - values[0], axis=0) + values[0]
 
 
 def around(values: Floats, steps: float) -> Floats:
@@ -47,7 +47,7 @@ class Instrument:
 
 def instruments(problem: Problem, completed: dict[str, Floats]) -> Iterator[Instrument]:
     """The covariates. Those in `completed` were filled along with the variable itself."""
-    reporting = problem.observed.any(1)
+    reporting = problem.reporting
     for name, values in _as_numbers(problem):
         observed = np.isfinite(values)
         present = observed[reporting].mean(0) > LEAST_COVERAGE

@@ -26,7 +26,7 @@ class Completion:
 
 def complete(problem: Problem, *, prior_weight: float) -> Completion:
     """Instants at which nothing reports are left out of the fit, and interpolated."""
-    reporting = problem.observed.any(1)
+    reporting = problem.reporting
     sites = place_by_resemblance(problem.sites, problem.values)
     dense = replace(
         problem, values=problem.values[reporting], times=problem.times[reporting], sites=sites, doubted=None
@@ -62,7 +62,7 @@ def complete(problem: Problem, *, prior_weight: float) -> Completion:
 
 def _related(problem: Problem) -> str | None:
     """The related variable that is most often there during the gaps, if any is."""
-    reporting = problem.observed.any(1)
+    reporting = problem.reporting
 
     def helps(name: str) -> int:
         seen = np.isfinite(problem.covariates[name])

@@ -38,7 +38,7 @@ def autocovariances(misses: Floats, steps_per_hour: float) -> Floats:
     # Short lags have the most independent pairs, and decide the most.
     trust = np.sqrt(pairs.sum(1) / np.r_[lags, longest])
     weights = [nnls(design * (trust / variogram)[:, None], trust, maxiter=500)[0] for variogram in variograms.T]
-    table = np.array(weights) @ _shapes(np.arange(len(misses)), steps_per_hour).T
+    table = np.array(weights) @ _shapes(np.arange(len(misses), dtype=float), steps_per_hour).T
     table[:, 0] += 1e-4 * table[:, 0] + 1e-12
     return table
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from mcweather.arrays import Floats, Ints, Mask
-from mcweather.graphs.resemblance import place_by_resemblance
+from mcweather.graphs.resemblance import distances, place_by_resemblance
 from mcweather.methods.base import Estimate, Problem
 from mcweather.methods.learned.features import around, recent
 from mcweather.methods.linear import interpolate
@@ -42,7 +42,7 @@ class _Rain:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.to_edges = problem, steps_to_observations(problem.observed)
         self.usual = np.nanmean(problem.values)
-        self.shower = np.nansum(problem.values**2) / np.nansum(problem.values)
+        self.shower = float(np.nansum(problem.values**2) / np.nansum(problem.values))
         self.fields = _neighbours_rain(problem, DOUBT_SHOWERS * self.shower)
 
     def fill(self, wanted: Mask) -> tuple[Floats, Floats]:
@@ -110,8 +110,7 @@ def _non_negative_ridge(predictors: Floats, target: Floats, weight: Floats) -> F
 def _neighbours_rain(problem: Problem, doubt: float) -> list[Floats]:
     """Matrices of the rain around each station, without its own. The first and last are the plainest means."""
     sites = place_by_resemblance(problem.sites, problem.values)
-    km = sites.distances()
-    km = np.nan_to_num(km, nan=np.nanmax(km, initial=1))
+    km = distances(sites)
     np.fill_diagonal(km, np.inf)
     km = np.hypot(km, 0.2 * np.median(km.min(1)) + 0.05).astype(np.float32)
     seen, rain = problem.observed.astype(np.float32), np.nan_to_num(problem.values).astype(np.float32)

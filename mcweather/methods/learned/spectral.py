@@ -74,7 +74,8 @@ def complete(
     values, missing = (start[rows] - offset).astype(np.float32), missing[rows]
     cycle, fit_cycle = _daily_cycle(days[rows])
     edges = np.unique(np.r_[0, np.geomspace(min(SLOWEST_BAND, len(rows)), len(rows), BANDS).round().astype(int)])
-    stations, priors = int(site.max()) + 1, []
+    stations = int(site.max()) + 1
+    priors: list[Prior] = []
     for iterations in ITERATIONS:
         anomalies = values - cycle @ (fit_cycle @ values)
         spectrum, samples, counts = _band_covariances(anomalies, edges, stations)

@@ -1,6 +1,7 @@
 """How much more uncertain than usual each instant is at each station."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mcweather.arrays import Floats, Ints
 from mcweather.methods.base import Problem
@@ -37,16 +38,16 @@ class Spread:
         novelty = 1 + 3 / (1 + seen.sum() / self.problem.steps_per_day)
         return usual * unrest[rows] * absences * novelty + self.silence[rows]
 
-    def _smoothed(self, total: Floats, count: Floats, prior: Floats | float, worth: float) -> Floats:
+    def _smoothed(self, total: Floats, count: NDArray, prior: Floats | float, worth: float) -> Floats:
         return (around(total * 1.0, self.memory).clip(0) + worth * prior) / (around(count * 1.0, self.memory) + worth)
 
-    def _by_hour(self, total: Floats, count: Floats) -> Floats:
+    def _by_hour(self, total: Floats, count: NDArray) -> Floats:
         worth = 8 * self.problem.steps_per_day / 24
         return ((np.bincount(self.hour, total, 24) + worth) / (np.bincount(self.hour, count, 24) + worth))[self.hour]
 
     def _silence(self, values: Floats) -> Floats:
         """Where nothing reports, the weather itself is unknown: a random walk between the reports around."""
-        reporting = self.problem.observed.any(1)
+        reporting = self.problem.reporting
         rows = np.flatnonzero(reporting)
         rate = np.mean(np.diff(values[rows].mean(1)) ** 2 / np.diff(rows))
         before, after = steps_to_observations(reporting)

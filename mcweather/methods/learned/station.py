@@ -35,14 +35,34 @@ class Scales:
 
 
 LINEAR = Scales(
-    {"departure": 0.7, "slow": 0.35, "change": 0.37, "ahead": 0.22, "theirs": 0.6, "course": (0.18, 0.6, 0.07, 0.13)}
-    | {"weather": 0.19, "instruments": 0.43, "related": 0.76, "field": 0.07},
+    {
+        "departure": 0.7,
+        "slow": 0.35,
+        "change": 0.37,
+        "ahead": 0.22,
+        "theirs": 0.6,
+        "course": (0.18, 0.6, 0.07, 0.13),
+        "weather": 0.19,
+        "instruments": 0.43,
+        "related": 0.76,
+        "field": 0.07,
+    },
     likeness=0.85,
     leverage=2.0,
 )
 RADIAL = Scales(
-    {"departure": 0.43, "slow": 0.85, "change": 0.36, "ahead": 0.19, "theirs": 0.47, "course": (0.22, 0.19, 0.24, 0.06)}
-    | {"weather": 0.46, "instruments": 0.37, "related": 0.39, "field": 0.1},
+    {
+        "departure": 0.43,
+        "slow": 0.85,
+        "change": 0.36,
+        "ahead": 0.19,
+        "theirs": 0.47,
+        "course": (0.22, 0.19, 0.24, 0.06),
+        "weather": 0.46,
+        "instruments": 0.37,
+        "related": 0.39,
+        "field": 0.1,
+    },
     likeness=0.33,
     leverage=0.43,
 )
@@ -55,7 +75,7 @@ UNSEEN = 1e9
 
 def sample_rows(problem: Problem, count: int) -> Ints:
     """About `count` of the instants that have observations, more densely near the gaps."""
-    rows, wanted = np.flatnonzero(problem.observed.any(1)), np.flatnonzero(problem.wanted.any(1))
+    rows, wanted = np.flatnonzero(problem.reporting), np.flatnonzero(problem.wanted.any(1))
     if len(rows) <= count:
         return rows
     away = np.maximum(np.maximum(wanted[0] - rows, rows - wanted[-1]), 0) / len(problem.times)
