@@ -21,6 +21,7 @@ cluster: .venv/.dev
 
 # NETWORKS names a folder of real networks as NetCDF; without it, simulated ones are used.
 benchmarks: .venv/.dev
+	$(INSTALL) ".[benchmarks]"
 	$(BIN)/python -m benchmarks $(if $(NETWORKS),--networks $(NETWORKS)) $(ONLY)
 
 # Pin what is installed now, after `make test` has passed with it.

@@ -16,6 +16,7 @@ import xarray as xr
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
+from threadpoolctl import threadpool_limits
 
 from mcweather import fill
 from mcweather.arrays import Floats
@@ -34,7 +35,8 @@ def own(method: str) -> Callable[[xr.Dataset, int], Floats]:
 def mice(data: xr.Dataset, steps: int) -> Floats:
     values = data[NAME].values.astype(float)
     rows = np.isfinite(values).any(1)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    # Its many small solves are slower on several threads than on one.
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         values[rows] = IterativeImputer(random_state=0, skip_complete=True).fit_transform(values[rows])
     return values[-steps:]
 
