@@ -26,9 +26,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import xarray as xr
-from mcweather.evaluation.drift import RECORD_NIGHTS
 
 from mcweather.config import Network, load_config
+from mcweather.evaluation.drift import RECORD_NIGHTS
 from mcweather.flags import Reason, Status
 from mcweather.pipeline import night
 from mcweather.pipeline.access import open_store
