@@ -35,7 +35,7 @@ def own(method: str) -> Callable[[xr.Dataset, int], Floats]:
 def mice(data: xr.Dataset, steps: int) -> Floats:
     values = data[NAME].values.astype(float)
     rows = np.isfinite(values).any(1)
-    # Its many small solves are slower on several threads than on one.
+    # One thread: its many small solves appear to be slower on two.
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         values[rows] = IterativeImputer(random_state=0, skip_complete=True).fit_transform(values[rows])
     return values[-steps:]
