@@ -14,6 +14,8 @@ from mcweather.store.manifest import current_files
 from tests.databases import database_url, postgres  # noqa: F401
 
 NUMBERS = count()
+# The settings that a service has by default. Tests of its bookkeeping alone use quicker ones.
+PRODUCTION = {"step_minutes": 10, "method": '"auto"', "holdouts": "true"}
 
 
 class Service:
