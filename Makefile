@@ -14,6 +14,7 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # A real Airflow scheduler with two Celery workers. Needs root, postgresql, redis-server and iproute2.
 cluster: .venv/.dev

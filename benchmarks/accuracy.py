@@ -19,7 +19,7 @@ from sklearn.impute import IterativeImputer
 from threadpoolctl import threadpool_limits
 
 from mcweather import fill
-from mcweather.arrays import Floats
+from mcweather.core.arrays import Floats
 from mcweather.simulation.network import simulate
 
 NAME = "air_temperature"

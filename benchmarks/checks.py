@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from mcweather.arrays import Floats
+from mcweather.core.arrays import Floats
+from mcweather.core.series import Bits, Series
+from mcweather.core.sites import Sites
 from mcweather.flags import REJECTING, SUSPECT
-from mcweather.graphs.sites import Sites
-from mcweather.quality.checks import Bits, run_checks
+from mcweather.quality.checks import run_checks
 from mcweather.variables import VARIABLES
 
 T = "air_temperature"
@@ -43,7 +44,12 @@ def step_minutes(data: xr.Dataset) -> float:
 def check(data: xr.Dataset) -> dict[str, Bits]:
     sites = Sites(*(data[name].values.astype(float) for name in ("lat", "lon", "altitude")))
     values = {str(name): data[name].values for name in data}
-    return run_checks(values, {}, VARIABLES, sites, data.time.values, step_minutes(data))
+    return run_checks(
+        {name: Series(VARIABLES[name], raw, np.zeros(raw.shape, np.uint16)) for name, raw in values.items()},
+        sites,
+        data.time.values,
+        step_minutes(data),
+    )
 
 
 def survey(data: xr.Dataset) -> dict[str, int]:

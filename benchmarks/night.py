@@ -31,10 +31,10 @@ from mcweather.config import Network, load_config
 from mcweather.evaluation.drift import RECORD_NIGHTS
 from mcweather.flags import Reason, Status
 from mcweather.pipeline import night
-from mcweather.pipeline.access import open_store
-from mcweather.pipeline.contract import conform
+from mcweather.pipeline.stored import open_store
 from mcweather.simulation.network import simulate
 from mcweather.sources.base import Delivery
+from mcweather.sources.contract import conform
 from mcweather.store import scores, series
 from mcweather.store.deliveries import store_delivery
 from mcweather.store.network import NetworkStore
@@ -103,9 +103,7 @@ def seed(store: NetworkStore, week: xr.Dataset, with_series: bool) -> None:
     """Store a week's observations, and a series with nothing filled: older weeks are only there to take up room."""
     for name, values in week.items():
         table = values.to_series().dropna().rename("value").reset_index().assign(variable=name)
-        store_delivery(
-            store, "seed", Delivery("seed", list), [conform(table, "seed", store.step, store.variables)], END
-        )
+        store_delivery(store, "seed", Delivery("seed", list), [conform(table, "seed", store.variables)], END)
         if with_series:
             absent, nothing = values.isnull(), xr.full_like(values, np.nan)
             parts = {"": values, "_status": absent * int(Status.MISSING), "_reason": absent * int(Reason.NO_EVIDENCE)}

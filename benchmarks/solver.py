@@ -17,12 +17,13 @@ import xarray as xr
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from mcweather.arrays import Floats
+from mcweather.core.arrays import Floats
+from mcweather.core.sites import Sites
 from mcweather.filling.holdouts import Scenario, hide
-from mcweather.graphs.sites import Sites
-from mcweather.methods import factors, grals
-from mcweather.methods.anomalies import network_level
+from mcweather.methods import grals
 from mcweather.methods.base import Problem
+from mcweather.methods.lowrank import factors
+from mcweather.methods.lowrank.anomalies import network_level
 from mcweather.simulation.network import simulate
 from mcweather.variables import VARIABLES
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mcweather.filling.api import fill
     from mcweather.filling.settings import FillSettings
-    from mcweather.methods.table import impute_table
+    from mcweather.methods.autoencoder.table import impute_table
     from mcweather.report import plot
     from mcweather.sources.gather import read_files
     from mcweather.sources.settings import Declarations
@@ -21,7 +21,7 @@ _HOMES = {
     "FillSettings": "mcweather.filling.settings",
     "Variable": "mcweather.variables",
     "fill": "mcweather.filling.api",
-    "impute_table": "mcweather.methods.table",
+    "impute_table": "mcweather.methods.autoencoder.table",
     "read_files": "mcweather.sources.gather",
 }
 

@@ -1,23 +1,23 @@
 """The service's one TOML file. Paths in it are relative to the file; secrets stay in the environment."""
 
-import os
 import re
 import tomllib
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from mcweather.core.messages import chosen, way_out
+from mcweather.core.times import utc
+from mcweather.core.urls import from_environment
 from mcweather.errors import ConfigError
 from mcweather.evaluation.settings import Budget
 from mcweather.filling.settings import FillSettings
 from mcweather.flags import METHODS
 from mcweather.sources.settings import SourceSettings
-from mcweather.times import utc
 
 FORMAT = 1
 DEFAULT_NAME = "mcweather.toml"
@@ -82,9 +82,7 @@ class DatabaseSettings(_Table):
         return self
 
     def url(self, base: Path) -> str:
-        if self.database_env and not os.environ.get(self.database_env):
-            raise ConfigError(f"The environment variable {self.database_env} is not set. Put the database's URL in it.")
-        given = os.environ[self.database_env].strip() if self.database_env else self.database or "mcweather.db"
+        given = from_environment(self.database_env) if self.database_env else self.database or "mcweather.db"
         if given.startswith("sqlite:///") or ("://" not in given and not self.database_env):
             return f"sqlite:///{base / Path(given.removeprefix('sqlite:///')).expanduser()}"
         return given
@@ -119,12 +117,8 @@ class NetworkSettings(_Table):
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
-        for method in (self.method, *self.fill.options):
-            if method not in METHODS:
-                raise ValueError(f'there is no method "{method}". Choose from {", ".join(METHODS)}')
-        for name in self.variables:
-            if name not in self.fill.table:
-                raise ValueError(f'there is no variable "{name}". Choose from {", ".join(self.fill.table)}')
+        chosen(self.method, METHODS, "there is no method")
+        chosen(self.variables, list(self.fill.known_variables), "there is no variable")
         return self
 
 
@@ -173,10 +167,10 @@ class Config:
 
     def network(self, name: str | None = None) -> Network:
         """The named network, or the only one."""
-        chosen = self.select(name)
-        if len(chosen) > 1:
+        selected = self.select(name)
+        if len(selected) > 1:
             raise ConfigError(f"{self.path} has several networks. Choose with --network: {', '.join(self.networks)}.")
-        return chosen[0]
+        return selected[0]
 
 
 def load_config(path: str | Path) -> Config:
@@ -239,7 +233,8 @@ def _explain(fault: Any) -> str:
         schema = _File.model_json_schema()
         keys = {key for table in (schema, *schema["$defs"].values()) for key in table.get("properties", ())}
         key = fault["loc"][-1]
-        near = [f' Did you mean "{match}"?' for match in get_close_matches(key, keys, n=1)]
-        return f"{place} is not a setting." + (" It belongs in another table." if key in keys else "".join(near))
+        return f"{place} is not a setting. " + (
+            "It belongs in another table." if key in keys else way_out(key, sorted(keys))
+        )
     cause = "it is required" if fault["type"] == "missing" else fault["msg"].removeprefix("Value error, ").rstrip(".")
     return f"{place}: {cause}." if place else f"{cause}."

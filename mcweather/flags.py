@@ -12,6 +12,9 @@ class Status(IntEnum):
     MISSING = 3
 
 
+ESTIMATED = (Status.FILLED, Status.REPLACED)
+
+
 class Method(IntEnum):
     """What made an estimate."""
 
@@ -25,7 +28,8 @@ class Method(IntEnum):
     LINEAR = 7
     AUTOENCODER = 8
     NEAREST_STATE = 101  # a category taken from the nearest reports in time and space
-    CATCH_UP = 102  # a share of a total that was measured over an outage
+    CATCH_UP = 102  # a share of a total that was measured over several steps
+    DERIVED = 103  # one of temperature, humidity and dew point, from the other two
 
 
 # Each code under 100 has a module of the same name in `mcweather.methods`.
@@ -45,14 +49,16 @@ class Check(IntFlag):
     PROVIDER_REJECTED = 128
     EXCLUDED = 256
     REINSTATED = 512
-    ACCUMULATED = 1024  # the total since the previous report, not one step's amount
+    ACCUMULATED = 1024  # a total over several steps, not one step's amount
+    OVER_OUTAGE = 2048  # a counter's total over several of its own intervals, where those are longer than the step
 
 
 # Plain integers, so that they combine with arrays of any integer type.
 REJECTING = int(Check.RANGE | Check.FROZEN | Check.PROVIDER_REJECTED | Check.EXCLUDED | Check.ACCUMULATED)
 SUSPECT = int(Check.STEP | Check.SPIKE | Check.INCONSISTENT | Check.NEIGHBOURS | Check.PROVIDER_SUSPECT)
+SPANNING = int(Check.ACCUMULATED | Check.OVER_OUTAGE)
 # Bits that arrive with the data. The others are worked out afresh on every run.
-GIVEN = int(Check.PROVIDER_SUSPECT | Check.PROVIDER_REJECTED | Check.EXCLUDED | Check.REINSTATED | Check.ACCUMULATED)
+GIVEN = int(Check.PROVIDER_SUSPECT | Check.PROVIDER_REJECTED | Check.EXCLUDED | Check.REINSTATED) | SPANNING
 
 
 class Reason(IntEnum):
@@ -67,5 +73,16 @@ class Reason(IntEnum):
     NEEDS_AUTOENCODER = 6
 
 
-# A result holds `NAME`, and `NAME_<suffix>` for each of these.
-COMPANIONS = ("status", "standard_error", "method", "qc", "original", "reason")
+WHY_MISSING = {
+    Reason.NETWORK_SILENT: "the whole network was silent",
+    Reason.NOT_MEASURED: "the station does not measure this",
+    Reason.OUT_OF_SERVICE: "the station was out of service",
+    Reason.FAR_FROM_OBSERVATIONS: "the station's nearest observation is too far off",
+    Reason.NO_EVIDENCE: "there is nothing to estimate from",
+    Reason.NEEDS_AUTOENCODER: "the autoencoder extra is not installed",
+}
+
+
+def words(codes: type[IntEnum] | type[IntFlag]) -> dict[int, str]:
+    """Each code's word in tables, files and the database."""
+    return {int(code): name.lower() for name, code in codes.__members__.items()}

@@ -7,7 +7,6 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from mcweather.errors import ConfigError
-from mcweather.flags import COMPANIONS
 
 # Taken by the coordinates of a dataset or an archive file.
 RESERVED_NAMES = ("time", "time_bnds", "station", "station_id", "lat", "lon", "altitude")
@@ -53,7 +52,27 @@ class Thresholds(BaseModel):
 
 
 class Variable(BaseModel):
-    """One measured quantity. Behaviour comes from these fields, never from the name."""
+    """One measured quantity. Behaviour comes from these fields, never from the name.
+
+    Parameters
+    ----------
+    name, long_name, standard_name, units : str
+        As in CF. Only `name` is required.
+    kind : {"continuous", "direction", "amount", "solar", "categorical"}
+    possible : tuple of float
+        An observation outside this range is rejected.
+    categories : tuple of str
+        The labels of a categorical variable.
+    checks : Thresholds
+        The limits of the quality checks.
+
+    The other fields are described where they are declared.
+
+    Examples
+    --------
+    >>> Variable(name="soil_temperature", units="degC", possible=(-40, 70)).limits
+    (-40.0, 70.0)
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings")
 
@@ -273,6 +292,4 @@ def variable_table(own: Iterable[Variable] = ()) -> dict[str, Variable]:
     for name, variable in table.items():
         if unknown := sorted(variable.partners - (table.keys() - {name})):
             raise ConfigError(f'The variable {name} refers to "{unknown[0]}", which is no other variable. Declare it.')
-        if taken := sorted({f"{name}_{suffix}" for suffix in COMPANIONS} & table.keys()):
-            raise ConfigError(f'"{taken[0]}" is part of the result for {name}. Give that variable another name.')
     return table

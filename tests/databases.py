@@ -1,7 +1,11 @@
 """Fixtures that run a test on SQLite and on PostgreSQL."""
 
+import re
+from datetime import datetime
+
 import pytest
 
+from mcweather.store.database import as_time
 from tests.postgres import find_binaries, throwaway_postgres
 
 
@@ -19,3 +23,13 @@ def database_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path / 'mcweather.db'}"
     return request.getfixturevalue("postgres").create_database()
+
+
+def rows(tx, sql):
+    """As tuples, with times as datetimes on either database."""
+
+    def cell(value):
+        is_time = isinstance(value, datetime) or re.fullmatch(r"\d{4}-\d\d-\d\d [\d:.]{8,}", str(value))
+        return as_time(value) if is_time else value
+
+    return [tuple(map(cell, row)) for row in tx.execute(sql)]

@@ -6,8 +6,8 @@ from traceback import format_exception
 import pytest
 
 from mcweather.config import load_config
+from mcweather.core.times import parse_time
 from mcweather.errors import ConfigError, InputError
-from mcweather.times import parse_time
 
 NETWORK = '[networks.main]\nsources = [{ path = "in" }]\n'
 

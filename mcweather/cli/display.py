@@ -1,5 +1,6 @@
 """Progress and tables in the terminal. Text from data is never read as markup or as an escape sequence."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -8,9 +9,13 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Column, Table
 from rich.text import Text
 
+from mcweather.core.messages import printable
+
+log = logging.getLogger(__name__)
+
 
 def plain(text: object, style: str = "") -> Text:
-    return Text("".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text)), style)
+    return Text("\n".join(map(printable, str(text).split("\n"))), style)
 
 
 def say(text: str, style: str = "") -> None:
@@ -46,8 +51,10 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
 
         def advance(label: str, share: float) -> None:
             text = plain(label)
-            if not console.is_terminal and text.plain != bar.tasks[task].description:
-                console.print(text, soft_wrap=True)
+            if text.plain != bar.tasks[task].description:
+                log.info("%s", text.plain)
+                if not (console.is_terminal or log.isEnabledFor(logging.INFO)):
+                    console.print(text, soft_wrap=True)
             bar.update(task, description=text.plain, completed=share)
 
         yield advance

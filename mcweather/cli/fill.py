@@ -5,18 +5,19 @@ from typing import Annotated
 
 import typer
 
-from mcweather.cli import declarations as declare
+from mcweather.cli.declarations import as_options, with_declarations
 from mcweather.cli.display import progress_bar, say, show_counts
-from mcweather.errors import InputError
+from mcweather.cli.options import split_commas
+from mcweather.core.times import parse_period
 from mcweather.flags import METHODS
-from mcweather.times import parse_time
+from mcweather.sources.settings import Declarations
 
 app = typer.Typer()
 
 
 @app.command()
+@with_declarations
 def fill(
-    context: typer.Context,
     observations: Annotated[list[Path], typer.Argument(help="Files, folders or patterns. A later file overrules.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write: .nc, .csv or .parquet.")],
     stations: Annotated[Path | None, typer.Option(help="The station list: station, lat, lon, altitude.")] = None,
@@ -26,45 +27,21 @@ def fill(
     start: Annotated[str | None, typer.Option(help="The first time or day to fill (UTC).")] = None,
     end: Annotated[str | None, typer.Option(help="The last time or day to fill (UTC).")] = None,
     step_minutes: Annotated[int | None, typer.Option(help="The step of the series. By default, the data's.")] = None,
-    columns: declare.Columns = None,
-    units: declare.Units = None,
-    timezone: declare.Timezone = None,
-    missing: declare.Missing = None,
-    stamps: declare.Stamps = None,
-    interval_minutes: declare.IntervalMinutes = None,
-    date_order: declare.DateOrder = None,
-    date_format: declare.DateFormat = None,
-    decimal: declare.Decimal = None,
-    counters: declare.Counters = None,
-    flags: declare.Flags = None,
-    duplicates: declare.Duplicates = None,
-    station: declare.Station = None,
-    variable: declare.Variable = None,
-    name_pattern: declare.NamePattern = None,
-    id_padding: declare.IdPadding = None,
-    aliases: declare.Aliases = None,
-    station_columns: declare.StationColumns = None,
-    encoding: declare.Encoding = None,
-    sheet: declare.Sheet = None,
+    *,
+    declared: Declarations,
 ) -> None:
     """Fill the gaps in observation files. Needs no config and no database."""
-    declared = declare.declarations(context.params)
-    period = parse_time(start), parse_time(end, end=True)
-    names = [name.strip() for text in variables for name in text.split(",")] if variables else None
+    period = parse_period(start, end)
+    from mcweather.pipeline.once import Files, fill_files
 
-    from mcweather.pipeline.once import Job, fill_files
-
-    job = Job(observations, stations, output, report, declared, step_minutes, method, names, *period)
-    try:
-        with progress_bar() as progress:
-            outcome = fill_files(job, progress)
-    except InputError as error:
-        raise InputError(declare.as_options(str(error))) from None
+    files = Files(observations, stations, declared, step_minutes)
+    with progress_bar() as progress:
+        outcome = fill_files(files, output, report, method, split_commas(variables), period, progress)
     for line in outcome.description:
         say(line)
     say(f"Filled {outcome.stations:,} stations, every {outcome.step_minutes} min from {outcome.period}:", "bold")
     show_counts(outcome.counts)
     for note in outcome.notes:
-        say(f"Note: {declare.as_options(note)}")
+        say(f"Note: {as_options(note)}")
     for path in filter(None, (output, report)):
         say(f"Wrote {path}")

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from mcweather.cli.display import say
-from mcweather.cli.options import DEFAULT_CONFIG, ConfigOption, NetworkOption, parse_time
+from mcweather.cli.options import DEFAULT_CONFIG, ConfigOption, NetworkOption
 from mcweather.config import load_config
-from mcweather.errors import InputError
+from mcweather.core.times import parse_period
 
 app = typer.Typer()
 
@@ -22,11 +22,8 @@ def report(
     end: Annotated[str | None, typer.Option(help="The last time or day (UTC). By default, the series' end.")] = None,
 ) -> None:
     """Write the HTML report from what is stored."""
-    from mcweather.pipeline.outputs import write_network_report
+    from mcweather.pipeline.publication import write_network_report
 
-    if output and output.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"The report is a web page, and {output} is not named like one. End its name with .html.")
-    period = parse_time(start), parse_time(end, end=True)
     settings = load_config(config)
     for one in [settings.network(network)] if output else settings.select(network):
-        say(f"Wrote {write_network_report(one, output, *period)}")
+        say(f"Wrote {write_network_report(one, output, parse_period(start, end))}")

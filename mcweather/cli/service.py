@@ -1,8 +1,7 @@
-"""`init`, `run`, `backfill`, `status` and `override`."""
+"""`init`, `run`, `backfill` and `status`."""
 
 from __future__ import annotations
 
-import getpass
 import json
 import shlex
 from collections.abc import Callable
@@ -16,25 +15,17 @@ import typer
 from mcweather.cli.display import progress_bar, say, show_counts, show_table
 from mcweather.cli.options import DEFAULT_CONFIG, ConfigOption, NetworkOption
 from mcweather.config import Network, load_config
+from mcweather.core.times import Period, parse_period, parse_time
 from mcweather.errors import InputError, McweatherError
 from mcweather.pipeline.starter import SOURCES, write_starter
-from mcweather.times import Period, parse_time
 
 if TYPE_CHECKING:
     from mcweather.pipeline.health import Health
     from mcweather.pipeline.summary import Summary
-    from mcweather.store.overrides import Action
 
 app = typer.Typer()
-override_app = typer.Typer(no_args_is_help=True, help="Overrule the checks. The next run refills what is affected.")
-app.add_typer(override_app, name="override")
 
 AsOf = Annotated[str | None, typer.Option(help="Act as if it were this time (UTC). A date means its end.")]
-Station = Annotated[str, typer.Argument(help="The station's id.")]
-Variable = Annotated[str | None, typer.Argument(help="By default, all that the station measures.")]
-Start = Annotated[str, typer.Option(help="The first time or day (UTC).")]
-Reason = Annotated[str, typer.Option(help="Why, for the record.")]
-Author = Annotated[str | None, typer.Option(help="Who, for the record. By default, your login name.")]
 _MOST_LINES = 20
 
 
@@ -77,9 +68,9 @@ def backfill(
     """Pull and refill a period of any length. If it stops, the same command resumes it."""
     from mcweather.pipeline import night
 
-    period = parse_time(start), parse_time(end, end=True)
+    period = parse_period(start, end)
     _for_each(
-        load_config(config).select(network), lambda one: _shown(partial(night.backfill, one, *period, reread=reread))
+        load_config(config).select(network), lambda one: _shown(partial(night.backfill, one, period, reread=reread))
     )
 
 
@@ -101,73 +92,6 @@ def status(
         for state in states:
             _show_health(state)
     raise typer.Exit(0 if ok else 1)
-
-
-@override_app.command()
-def exclude(
-    station: Station,
-    start: Start,
-    reason: Reason,
-    variable: Variable = None,
-    end: Annotated[str | None, typer.Option(help="The last time or day. By default, until revoked.")] = None,
-    author: Author = None,
-    config: ConfigOption = DEFAULT_CONFIG,
-    network: NetworkOption = None,
-) -> None:
-    """Reject a sensor's values for a period. They are replaced by estimates, and kept beside them."""
-    _add_override(load_config(config).network(network), "exclude", station, variable, start, end, reason, author)
-
-
-@override_app.command()
-def reinstate(
-    station: Station,
-    start: Start,
-    reason: Reason,
-    variable: Variable = None,
-    end: Annotated[str | None, typer.Option(help="The last time or day. By default, that of --start.")] = None,
-    author: Author = None,
-    config: ConfigOption = DEFAULT_CONFIG,
-    network: NetworkOption = None,
-) -> None:
-    """Accept values that the checks rejected."""
-    chosen = load_config(config).network(network)
-    _add_override(chosen, "reinstate", station, variable, start, end or start, reason, author)
-
-
-@override_app.command()
-def revoke(
-    number: Annotated[int, typer.Argument(help="From `mcweather override list`.", max=2**31 - 1, min=1)],
-    reason: Reason,
-    author: Author = None,
-    config: ConfigOption = DEFAULT_CONFIG,
-    network: NetworkOption = None,
-) -> None:
-    """Withdraw an override. Its record stays."""
-    from mcweather.pipeline.access import open_store
-    from mcweather.store import overrides
-
-    with open_store(load_config(config).network(network)) as store:
-        overrides.revoke(store, number, reason=reason, author=author or getpass.getuser())
-    say(f"Revoked override {number}. The next run refills what it affected.")
-
-
-@override_app.command("list")
-def list_overrides(config: ConfigOption = DEFAULT_CONFIG, network: NetworkOption = None) -> None:
-    """Show every override, revoked ones included."""
-    from mcweather.pipeline.access import open_store
-    from mcweather.store.overrides import read_overrides
-
-    with open_store(load_config(config).network(network)) as store:
-        rulings = read_overrides(store)
-    for row in rulings:
-        start, end = row["start_time"], row["end_time"]
-        period = Period(start, end) if end else f"{start:%Y-%m-%d %H:%M} UTC onwards"
-        say(f"{row['id']}: {row['action']} {row['variable'] or 'all'} at {row['station']}, {period}", "bold")
-        say(f"   {row['author']}, {row['created_at']:%Y-%m-%d}: {row['reason']}")
-        if row["revoked_at"]:
-            say(f"   Revoked by {row['revoked_by']}, {row['revoked_at']:%Y-%m-%d}: {row['revoked_reason']}")
-    if not rulings:
-        say("There are no overrides.")
 
 
 def run_with_progress(network: Network, as_of: datetime | None = None, *, take_over: bool = False) -> Summary:
@@ -222,13 +146,9 @@ def _show_health(state: Health) -> None:
     if state.latest_observation:
         say(f"Latest observation: {state.latest_observation:%Y-%m-%d %H:%M} UTC")
     if last := state.last_run:
-        say(
-            f"Last run: {last['id']} ({last['kind']}), started {last['started_at']:%Y-%m-%d %H:%M} UTC, {last['state']}"
-        )
+        say(f"Last run: {last.id} ({last.kind}), started {last.started_at:%Y-%m-%d %H:%M} UTC, {last.state}")
     if state.silent:
-        rows = (
-            [row["station"], f"{row['last_seen']:%Y-%m-%d %H:%M}", ", ".join(row["variables"])] for row in state.silent
-        )
+        rows = ([row.station, f"{row.last_seen:%Y-%m-%d %H:%M}", ", ".join(row.variables)] for row in state.silent)
         show_table(["silent station", "last seen", "variables"], rows)
     _show_lines("Note:", state.notes)
 
@@ -238,24 +158,3 @@ def _show_lines(label: str, lines: list[str], style: str = "") -> None:
         say(f"{label} {line}", style)
     if len(lines) > _MOST_LINES:
         say(f"{label} ... and {len(lines) - _MOST_LINES} more.", style)
-
-
-def _add_override(
-    network: Network,
-    action: Action,
-    station: str,
-    variable: str | None,
-    start: str,
-    end: str | None,
-    reason: str,
-    author: str | None,
-) -> None:
-    from mcweather.pipeline.access import open_store
-    from mcweather.store import overrides
-
-    with open_store(network) as store:
-        period = parse_time(start), parse_time(end, end=True)
-        number = overrides.add(
-            store, action, station, variable, *period, reason=reason, author=author or getpass.getuser()
-        )
-    say(f"Recorded override {number}. The next run refills what it affects.")

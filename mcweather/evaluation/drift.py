@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import median_abs_deviation
 
+from mcweather.core.messages import format_list
 from mcweather.evaluation.scores import BASELINES
 from mcweather.variables import VARIABLES, Variable
 
@@ -76,7 +77,7 @@ def _at_stations(variable: Variable, scores: pd.DataFrame) -> Drift | None:
         return None
     theirs = _rmse(scores[scores["station"].isin(stations)], "method")
     rmse, usual = float(theirs.iloc[-1, 0]), float(_usual(theirs).iloc[0])
-    names = ", ".join(stations[:NAMED_STATIONS]) + (" and others" if len(stations) > NAMED_STATIONS else "")
+    names = format_list(stations, NAMED_STATIONS, quoted=False)
     message = (
         f"{variable.name} no longer agrees with the network at {len(stations)} of {scored} stations: {names}. "
         f"Their holdout RMSE is {rmse:.3g} {variable.units}, and usually {usual:.3g}. "

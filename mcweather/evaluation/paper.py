@@ -6,14 +6,14 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from mcweather.evaluation.comparison import ABLATION, Contender
+from mcweather.core.observations import Observations
+from mcweather.core.progress import Progress, within
+from mcweather.core.times import Period
+from mcweather.evaluation.comparison import ABLATION, Candidate
 from mcweather.evaluation.search import candidates, mean_rmse, search_space
 from mcweather.evaluation.settings import Budget
-from mcweather.evaluation.trial import Record
-from mcweather.evaluation.tuning import contests, stage
-from mcweather.filling.plan import Progress
+from mcweather.evaluation.tuning import experiments
 from mcweather.filling.settings import FillSettings
-from mcweather.times import Period
 
 NO_GRAPHS = {"lambda_time": 0, "lambda_space": 0}
 # Each is tuned on its own: the method, the preset that its search starts from, and the options that are pinned.
@@ -40,7 +40,7 @@ class PaperTables:
 
 
 def reproduce(
-    data: xr.Dataset | pd.DataFrame,
+    data: xr.Dataset | pd.DataFrame | Observations,
     variable: str = "air_temperature",
     *,
     stations: pd.DataFrame | None = None,
@@ -50,23 +50,24 @@ def reproduce(
     progress: Progress | None = None,
 ) -> PaperTables:
     """Tune every method and every case of the ablation for each scenario, and score the winners on later weeks."""
-    record, budget = Record.of(data, stations, settings), budget or Budget()
+    settings, budget = settings or FillSettings(), budget or Budget()
+    record = Observations.of(data, stations, settings.known_variables)
     fields = {
-        name: candidates(Contender.of(method, {"preset": preset}), budget.candidates, seed, pinned)
+        name: candidates(Candidate.of(method, {"preset": preset}), budget.candidates, seed, pinned)
         for name, (method, preset, pinned) in SEARCHES.items()
     }
     labelled = {name: {f"{name} {number}": one for number, one in enumerate(field)} for name, field in fields.items()}
     everyone = {label: one for field in labelled.values() for label, one in field.items()}
     errors, best = {}, {}
     for scenario in ("block", "spread"):
-        training, testing = contests(record, [variable], budget, [scenario], seed)
-        trained = mean_rmse(training.run(everyone, progress=stage(progress, f"Training, {scenario}"))).iloc[:, 0]
+        training, testing = experiments(record, settings, [variable], budget, [scenario], seed)
+        trained = mean_rmse(training.run(everyone, progress=within(progress, label=f"Training, {scenario}"))).iloc[:, 0]
         finalists = {name: field[trained[list(field)].idxmin()] for name, field in labelled.items()} | {
-            "GRALS with the paper's values": Contender.of("grals", {"preset": f"paper_{scenario}"}),
-            "grals, untuned": Contender.of("grals"),
-            "auto, untuned": Contender.of("auto"),
+            "GRALS with the paper's values": Candidate.of("grals", {"preset": f"paper_{scenario}"}),
+            "grals, untuned": Candidate.of("grals"),
+            "auto, untuned": Candidate.of("auto"),
         }
-        tested = mean_rmse(testing.run(finalists, progress=stage(progress, f"Testing, {scenario}")))
+        tested = mean_rmse(testing.run(finalists, progress=within(progress, label=f"Testing, {scenario}")))
         errors[scenario] = tested.iloc[:, 0][list(finalists)]
         best[scenario] = {option: finalists["GRALS"].options[option] for option in search_space("grals")}
     table = pd.DataFrame(errors)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.ndimage import binary_dilation
 
-from mcweather.arrays import Mask
+from mcweather.core.arrays import Mask
 from mcweather.errors import ConfigError
 from mcweather.filling.holdouts import hide
 

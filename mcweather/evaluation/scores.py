@@ -5,14 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from mcweather.arrays import Floats
+from mcweather.core.arrays import Floats
+from mcweather.core.scores import COUNTS, SUMS, TYPES
 from mcweather.filling.physics import difference
 from mcweather.variables import VARIABLES, Variable
-
-KEYS = ("variable", "scenario", "method", "station", "gap")
-# `suspect` counts the hidden values that the checks doubt, and `inside_90` is out of `with_error`.
-COUNTS = ("hidden", "suspect", "filled", "correct", "with_error", "inside_90")
-SUMS = ("sum_error", "sum_absolute_error", "sum_squared_error", "sum_truth", "sum_squared_truth")
 
 GAP_CLASSES = ("0-30 min", "30 min-2 h", "2-12 h", "12-48 h", "over 48 h")
 # The longest gap of each class but the last.
@@ -42,9 +38,8 @@ def tally(variable: Variable, truth: Floats, estimate: Floats | float, standard_
 
 def combine(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
     """One table of scores from several, or from none."""
-    types = dict.fromkeys(KEYS, "str") | dict.fromkeys(COUNTS, "int64") | dict.fromkeys(SUMS, "float64")
-    empty = pd.DataFrame(columns=list(types)).astype(types)
-    return pd.concat([empty, *parts], ignore_index=True).astype(types)
+    empty = pd.DataFrame(columns=list(TYPES)).astype(TYPES)
+    return pd.concat([empty, *parts], ignore_index=True).astype(TYPES)
 
 
 def summarise(scores: pd.DataFrame, by: Sequence[str], table: Mapping[str, Variable] = VARIABLES) -> pd.DataFrame:

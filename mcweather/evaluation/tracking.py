@@ -4,34 +4,21 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
+from mcweather.core.observations import Observations
+from mcweather.core.times import Period
+from mcweather.evaluation.draw import Draw
 from mcweather.evaluation.scores import BASELINES, combine
-from mcweather.evaluation.trial import Record, Trial
-from mcweather.filling.intake import Moment, chosen_rows
 from mcweather.filling.settings import FillSettings
 
 
 def score_holdouts(
-    data: xr.Dataset,
-    start: Moment | None,
-    end: Moment | None,
-    *,
-    method: str = "auto",
-    stations: pd.DataFrame | None = None,
-    settings: FillSettings | None = None,
-    seed: int = 0,
-    variables: Sequence[str] | None = None,
+    record: Observations, period: Period, variables: Sequence[str], *, method: str, settings: FillSettings, seed: int
 ) -> pd.DataFrame:
-    """Score `method`, IDW and interpolation on Block, Spread and Tail holdouts between `start` and `end`.
-
-    `data` holds raw observations with their history, and is left as it is. Another `seed` hides other values.
-    """
-    record = Record.of(data, stations, settings)
-    names, rows = record.names(variables), chosen_rows(record.data.time.values, start, end)
-    trial = Trial(record, rows, "mixed", np.random.default_rng(seed), ahead=True)
+    """Score `method`, IDW and interpolation on Block, Spread and Tail holdouts. Another `seed` hides other values."""
+    draw = Draw(record, record.rows(*period), "mixed", np.random.default_rng(seed), ahead=True)
     # Categories are filled in the same way whatever the method, so a baseline would say nothing.
-    numeric = [name for name in names if record.settings.table[name].kind != "categorical"]
-    plain = record.settings.model_copy(update={"standard_errors": False, "options": {}})
-    baselines = (trial.score(baseline, plain, numeric) for baseline in BASELINES if baseline != method)
-    return combine([trial.score(method, record.settings, names), *baselines])
+    numeric = [name for name in variables if not record.series[name].variable.categories]
+    plain = settings.model_copy(update={"standard_errors": False, "options": {}})
+    baselines = (draw.score(baseline, plain, numeric) for baseline in BASELINES if baseline != method)
+    return combine([draw.score(method, settings, variables), *baselines])

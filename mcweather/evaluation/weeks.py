@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mcweather.arrays import Ints
+from mcweather.core.arrays import Ints
+from mcweather.core.observations import Observations
 from mcweather.errors import InputError
 from mcweather.evaluation.settings import Budget
-from mcweather.evaluation.trial import Record
 from mcweather.filling.windows import WEEK_DAYS
 
 # Weather persists, so the test begins this long after the training ends.
@@ -17,13 +17,13 @@ MIN_TUNING_DAYS = 4
 MIN_FULLNESS = 0.25
 
 
-def latest_weeks(record: Record, names: Sequence[str], count: int) -> list[slice]:
+def latest_weeks(record: Observations, names: Sequence[str], count: int) -> list[slice]:
     """Up to `count` weeks that do not overlap; all of the record if it is shorter than one."""
     counts, span = _values_per_instant(record, names)
     return _weeks(counts, span, min(WEEK_DAYS * record.steps_per_day, span.stop - span.start))[-count:]
 
 
-def split_weeks(record: Record, names: Sequence[str], budget: Budget) -> tuple[list[slice], list[slice]]:
+def split_weeks(record: Observations, names: Sequence[str], budget: Budget) -> tuple[list[slice], list[slice]]:
     """Training weeks, and later test weeks. A short record gets fewer weeks, and then shorter ones."""
     counts, span = _values_per_instant(record, names)
     steps, apart = span.stop - span.start, DAYS_APART * record.steps_per_day
@@ -41,9 +41,9 @@ def split_weeks(record: Record, names: Sequence[str], budget: Budget) -> tuple[l
     return train, test
 
 
-def _values_per_instant(record: Record, names: Sequence[str]) -> tuple[Ints, slice]:
+def _values_per_instant(record: Observations, names: Sequence[str]) -> tuple[Ints, slice]:
     """How many values each instant holds, and the rows from the first value to the last."""
-    counts = np.sum([record.data[name].count("station").values for name in names], axis=0)
+    counts = np.sum([np.isfinite(record.series[name].raw).sum(1) for name in names], axis=0)
     rows = np.flatnonzero(counts)
     if not len(rows):
         raise InputError(f"The data holds no value of {', '.join(names)}. Choose another variable or period.")

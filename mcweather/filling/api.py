@@ -1,33 +1,31 @@
-"""`mcweather.fill`, and its two halves for callers that check once and fill in pieces."""
+"""`mcweather.fill`, and its second half for callers that check once and fill in pieces."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from mcweather.filling import catch_up, intake
+from mcweather.core.attributes import field_attributes
+from mcweather.core.observations import Observations
+from mcweather.core.progress import Progress
+from mcweather.core.result import FIELDS, GRID
+from mcweather.core.series import Series
+from mcweather.core.site_columns import SiteColumns
+from mcweather.core.times import Moment
 from mcweather.filling.consistency import reconcile, with_leaders
 from mcweather.filling.draft import Draft
-from mcweather.filling.intake import Moment
-from mcweather.filling.network import Network, Series
-from mcweather.filling.plan import Plan, Progress, site_groups
+from mcweather.filling.jobs import Jobs, site_groups
 from mcweather.filling.settings import FillSettings
-from mcweather.flags import Check, Method, Reason, Status
-from mcweather.quality.checks import run_checks
-from mcweather.quality.units import in_own_units
-from mcweather.variables import Variable
-
-GRID = ("time", "station")
-# What was set aside while reading, and whom the data belongs to.
-CARRIED = ("notes", "credit", "institution", "license", "acknowledgement")
-Names = str | list[str] | tuple[str, ...] | None
+from mcweather.filling.totals import spread_totals
+from mcweather.flags import Reason, Status
+from mcweather.quality.checks import check
 
 
 def fill(
     data: xr.Dataset | pd.DataFrame,
-    variables: Names = None,
+    variables: str | Sequence[str] | None = None,
     start: Moment | None = None,
     end: Moment | None = None,
     method: str = "auto",
@@ -38,95 +36,100 @@ def fill(
 ) -> xr.Dataset:
     """Check a network's observations, and fill their gaps.
 
-    `data` lies over `time` (UTC) and `station`, with coordinates `lat`, `lon` and `altitude` where they are known.
-    Only `variables` from `start` to `end`, both included, are filled and returned; the rest is learned from.
-    `stations` is a table with a row per site: station, lat, lon, altitude, and optionally start and end.
+    Parameters
+    ----------
+    data : xarray.Dataset or pandas.DataFrame
+        Over `time` (UTC) and `station`, with `lat`, `lon` and `altitude` where they are known. A table has `time`,
+        `station`, and a column per variable or else `variable` and `value`.
+    variables : str or sequence of str, optional
+        Those to fill; by default all. The others still serve as covariates.
+    start, end : str or datetime, optional
+        The period to fill and return, both included; a date stands for its whole day. The rest is learned from.
+    method : str
+        One of `mcweather.flags.METHODS`.
+    stations : pandas.DataFrame, optional
+        A row per site: `station`, and any of `lat`, `lon`, `altitude`, `start`, `end` and further columns.
+    settings : FillSettings, optional
+    progress : callable, optional
+        Called with a variable's name and the share of the work that is done.
 
-    For each NAME the result holds the series, and NAME_status, NAME_standard_error, NAME_method, NAME_qc,
-    NAME_original and NAME_reason; `mcweather.flags` lists their codes.
+    Returns
+    -------
+    xarray.Dataset
+        For each NAME the series, and NAME_status, NAME_standard_error, NAME_method, NAME_qc, NAME_original and
+        NAME_reason, all of shape (time, station). `mcweather.flags` lists their codes.
+
+    Raises
+    ------
+    mcweather.errors.McweatherError
+        If the data or a setting cannot be used.
+
+    Examples
+    --------
+    >>> times = pd.date_range("2024-06-01", periods=3, freq="10min")
+    >>> table = pd.DataFrame({"time": times, "station": "A", "air_temperature": [10, None, 11]})
+    >>> fill(table, method="linear").air_temperature.values.ravel().tolist()
+    [10.0, 10.5, 11.0]
     """
-    table = (settings or FillSettings()).table
-    checked = _with_checks(in_own_units(intake.observations(data, stations, table), table), stations, table)
-    return fill_checked(checked, variables, start, end, method, stations=stations, settings=settings, progress=progress)
-
-
-def check(
-    data: xr.Dataset | pd.DataFrame, *, stations: pd.DataFrame | None = None, settings: FillSettings | None = None
-) -> xr.Dataset:
-    """The observations on their grid, with the checks that each one failed in NAME_qc."""
-    table = (settings or FillSettings()).table
-    return _with_checks(intake.observations(data, stations, table), stations, table)
-
-
-def _with_checks(data: xr.Dataset, stations: pd.DataFrame | None, table: Mapping[str, Variable]) -> xr.Dataset:
-    network = Network.of(data, stations)
-    series = network.series(data, table)
-    raw, given = {name: one.raw for name, one in series.items()}, {name: one.qc for name, one in series.items()}
-    failed = run_checks(raw, given, table, network.sites, network.times, network.step_minutes)
-    return data.assign({f"{name}_qc": (GRID, network.by_station(bits)) for name, bits in failed.items()})
+    settings = settings or FillSettings()
+    checked = check(Observations.of(data, stations, settings.known_variables))
+    return fill_checked(checked, variables, start, end, method, settings=settings, progress=progress)
 
 
 def fill_checked(
-    checked: xr.Dataset,
-    variables: Names = None,
+    checked: Observations,
+    variables: str | Sequence[str] | None = None,
     start: Moment | None = None,
     end: Moment | None = None,
     method: str = "auto",
     *,
-    stations: pd.DataFrame | None = None,
-    settings: FillSettings | None = None,
+    settings: FillSettings,
     only: Sequence[str] | None = None,
     progress: Progress | None = None,
 ) -> xr.Dataset:
     """Fill the result of `check`. With `only`, return just those stations, with the values of a whole fill."""
-    settings = settings or FillSettings()
-    network = Network.of(checked, stations)
-    series = network.series(checked, settings.table)
-    names, rows = intake.chosen_names(variables, list(series)), intake.chosen_rows(network.times, start, end)
-    chosen = np.isin(checked.station.values, checked.station.values if only is None else only)
+    names, rows, columns = checked.names(variables), checked.rows(start, end), SiteColumns.of(checked)
+    chosen = np.isin(checked.ids, checked.ids if only is None else only)
 
-    result = xr.Dataset(coords=checked.isel(time=rows).coords, attrs={"step_minutes": network.step_minutes})
-    result.attrs |= {key: checked.attrs[key] for key in CARRIED if key in checked.attrs}
-    plan = Plan(network, series, method, settings)
-    derive = plan.options.accepts_help
-    spans = {name: catch_up.widened(rows, series[name]) for name in with_leaders(names, series, derive=derive)}
-    drafts = plan.run(spans, chosen[network.station], progress)
-    for name, span in spans.items():
-        catch_up.spread_totals(series[name], drafts[name], span)
-        drafts[name] = drafts[name].part(slice(rows.start - span.start, rows.stop - span.start))
-    reconcile(drafts, series, rows, derive=derive)
+    shares = {name: found for name, one in columns.series.items() if (found := spread_totals(one, columns, checked))}
+    evidence = columns.series | {name: found.evidence for name, found in shares.items()}
+    jobs = Jobs(checked, columns, evidence, method, settings)
+    derive = jobs.options.allows_fallback
+    drafts = jobs.run(with_leaders(names, evidence, derive=derive), rows, chosen[columns.station], progress)
+    for name in shares.keys() & drafts.keys():
+        shares[name].write(drafts[name], rows)
+    reconcile(drafts, columns.series, rows, derive=derive)
+
+    result = checked.part(rows).frame()
     for name in names:
-        for suffix, (matrix, attrs) in _flagged(series[name].part(rows), drafts.pop(name)).items():
-            result[name + suffix] = (GRID, network.by_station(matrix, rows), attrs)
+        series = columns.series[name].part(rows)
+        for key, matrix in _fields(series, drafts.pop(name)).items():
+            result[FIELDS[key].of(name)] = (
+                GRID,
+                columns.by_station(matrix, rows),
+                field_attributes(FIELDS[key], series.variable),
+            )
     return result if only is None else result.isel(station=chosen)
 
 
-def station_groups(checked: xr.Dataset, settings: FillSettings | None = None) -> list[list[str]]:
+def station_groups(checked: Observations, settings: FillSettings) -> list[list[str]]:
     """The groups of stations that are filled together, and so make the cheapest values for `only`."""
-    settings = settings or FillSettings()
-    network = Network.of(checked, None)
-    _, cores = site_groups(network, network.series(checked, settings.table), settings.tile_stations)
-    return [checked.station.values[core].tolist() for core in cores]
+    columns = SiteColumns.of(checked)
+    _, cores = site_groups(columns, settings.tile_stations)
+    return [checked.ids[np.unique(columns.station[core])].tolist() for core in cores]
 
 
-def _flagged(series: Series, draft: Draft) -> dict[str, tuple[NDArray, dict[str, object]]]:
-    """A variable's series and its companions, by suffix."""
-    variable, raw, kept = series.variable, series.raw, series.kept
+def _fields(series: Series, draft: Draft) -> dict[str, NDArray]:
+    raw, kept = series.raw, series.kept
     estimated, rejected = np.isfinite(draft.values) & ~kept, ~np.isnan(raw) & ~kept
     status = np.select([kept, ~estimated, rejected], [Status.OBSERVED, Status.MISSING, Status.REPLACED], Status.FILLED)
-    reason = np.where(draft.reason, draft.reason, Reason.NO_EVIDENCE) * (status == Status.MISSING)
-    units: dict[str, object] = {"units": variable.units}
-    return {
-        "": (np.where(kept, raw, draft.values).astype(raw.dtype), units | {"long_name": variable.long_name}),
-        "_status": (status.astype(np.uint8), _legend(Status)),
-        "_standard_error": (np.where(estimated, draft.standard_error, np.nan).astype(raw.dtype), units),
-        "_method": (draft.method * estimated, _legend(Method)),
-        "_qc": (series.qc.copy(), _legend(Check)),
-        "_original": (np.where(rejected, raw, np.nan), units),
-        "_reason": (reason.astype(np.uint8), _legend(Reason)),
+    fields = {
+        "value": np.where(kept, raw, draft.values),
+        "status": status,
+        "standard_error": np.where(estimated, draft.standard_error, np.nan),
+        "method": draft.method * estimated,
+        "qc": series.qc,
+        "original": np.where(rejected, raw, np.nan),
+        "reason": np.where(draft.reason, draft.reason, Reason.NO_EVIDENCE) * (status == Status.MISSING),
     }
-
-
-def _legend(codes: type[Status | Method | Check | Reason]) -> dict[str, object]:
-    key, dtype = ("flag_masks", np.uint16) if codes is Check else ("flag_values", np.uint8)
-    return {key: np.array(list(codes), dtype), "flag_meanings": " ".join(name.lower() for name in codes.__members__)}
+    return {key: matrix.astype(FIELDS[key].dtype.replace("f8", raw.dtype.name)) for key, matrix in fields.items()}

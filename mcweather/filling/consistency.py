@@ -4,16 +4,19 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from mcweather.arrays import Floats
+from mcweather.core.arrays import Floats
+from mcweather.core.series import Series
 from mcweather.filling.draft import Draft
-from mcweather.filling.network import Series
-from mcweather.variables import Variable
+from mcweather.flags import Method
 
 # The Magnus formula over water, with the WMO's constants.
 MAGNUS, MAGNUS_DEGREES = 17.62, 243.12
 MOISTURE = ("air_temperature", "relative_humidity", "dew_point_temperature")
 # A station follows the formula if it beats the estimates by this much where all three were observed.
 BETTER_BY = 0.5
+# The misfit that rounded readings leave, which is about the same in °C and in percent.
+ROUNDING = 0.3
+LEAST_ERROR = 1e-3
 
 
 def _bounds(series: Mapping[str, Series]) -> list[tuple[str, str]]:
@@ -49,7 +52,7 @@ def reconcile(drafts: Mapping[str, Draft], series: Mapping[str, Series], rows: s
     def known(name: str, follower: str) -> Floats:
         one = series[name].part(rows)
         estimates = drafts[name].values if order.index(name) < order.index(follower) else np.nan
-        return np.where(one.kept, one.raw.clip(*one.variable.limits), estimates)
+        return np.where(one.kept, one.where(one.kept), estimates)
 
     def bound(name: str, draft: Draft) -> None:
         for low, high in _bounds(series):
@@ -61,36 +64,49 @@ def reconcile(drafts: Mapping[str, Draft], series: Mapping[str, Series], rows: s
     moisture = _moisture(series) if derive else []
     for name in [*(name for name in moisture if name in drafts), *(name for name in drafts if name not in moisture)]:
         if name in moisture:
-            trusted = [series[other].trusted for other in moisture]
-            position = moisture.index(name)
-            present = [
-                np.where(np.isnan(values[rows]), drafts[other].values, values[rows]) if at < position else values[rows]
-                for at, (other, values) in enumerate(zip(moisture, trusted, strict=True))
-            ]
-            _derive(drafts[name], series[name].variable, position, trusted, present, rows)
+            _derive(name, moisture, drafts, series, rows)
         bound(name, drafts[name])
 
 
 def _derive(
-    draft: Draft, variable: Variable, position: int, trusted: list[Floats], present: list[Floats], rows: slice
+    name: str, moisture: list[str], drafts: Mapping[str, Draft], series: Mapping[str, Series], rows: slice
 ) -> None:
     """Where the other two of temperature, humidity and dew point are known, they fix the third."""
-    miss = _third(position, *trusted) - trusted[position]
-    count = np.isfinite(miss).sum(0)
-    misfit = np.sqrt(np.nansum(miss**2, 0) / np.maximum(count, 1))
-    derived = _third(position, *present).clip(*variable.limits)
-    usable = np.isfinite(draft.values + derived) & (count > 0) & ~(misfit > BETTER_BY * draft.standard_error + 0.3)
-    measured = np.isfinite(_third(position, *(values[rows] for values in trusted)))
-    np.copyto(draft.values, derived, where=usable)
-    np.copyto(draft.standard_error, np.minimum(draft.standard_error, misfit + 1e-3), where=usable & measured)
+    draft, variable, position = drafts[name], series[name].variable, moisture.index(name)
+    formula = (_temperature, _humidity, _dew_point)[position]
+    others = {other: series[other].trusted for other in moisture if other != name}
+    residual = formula(*others.values()) - series[name].trusted
+    count = np.isfinite(residual).sum(0)
+    misfit = np.sqrt(np.nansum(residual**2, 0) / np.maximum(count, 1))
+    follows = (count > 0) & ~(misfit > BETTER_BY * draft.standard_error + ROUNDING)
+
+    measured = {other: values[rows] for other, values in others.items()}
+    leaders = {
+        other: np.where(np.isnan(measured[other]), drafts[other].values, measured[other])
+        for other in moisture[:position]
+    }
+    derived = formula(*(measured | leaders).values()).clip(*variable.limits)
+    from_observations = np.isfinite(formula(*measured.values()))
+    error = np.where(from_observations, np.minimum(draft.standard_error, misfit + LEAST_ERROR), draft.standard_error)
+    draft.set(np.isfinite(draft.values + derived) & follows, derived, error, Method.DERIVED)
 
 
-def _third(position: int, temperature: Floats, humidity: Floats, dew_point: Floats) -> Floats:
-    def vapour(degrees: Floats) -> Floats:
-        return MAGNUS * degrees / (MAGNUS_DEGREES + degrees)
+def _log_vapour(degrees: Floats) -> Floats:
+    """ln of the saturation vapour pressure, over that at 0 °C."""
+    return MAGNUS * degrees / (MAGNUS_DEGREES + degrees)
 
-    if position == 1:
-        return 100 * np.exp(vapour(dew_point) - vapour(temperature))
-    dryness = np.log(np.maximum(humidity, 1) / 100)
-    level = vapour(temperature) + dryness if position == 2 else vapour(dew_point) - dryness
-    return MAGNUS_DEGREES * level / (MAGNUS - level)
+
+def _degrees(log_vapour: Floats) -> Floats:
+    return MAGNUS_DEGREES * log_vapour / (MAGNUS - log_vapour)
+
+
+def _temperature(humidity: Floats, dew_point: Floats) -> Floats:
+    return _degrees(_log_vapour(dew_point) - np.log(np.maximum(humidity, 1) / 100))
+
+
+def _humidity(temperature: Floats, dew_point: Floats) -> Floats:
+    return 100 * np.exp(_log_vapour(dew_point) - _log_vapour(temperature))
+
+
+def _dew_point(temperature: Floats, humidity: Floats) -> Floats:
+    return _degrees(_log_vapour(temperature) + np.log(np.maximum(humidity, 1) / 100))

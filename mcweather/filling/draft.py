@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcweather.arrays import Floats, Ints, Mask
+from mcweather.core.arrays import Floats, Ints, Mask
 from mcweather.filling.physics import difference
-from mcweather.flags import Method
+from mcweather.flags import Method, Reason
 from mcweather.variables import Variable
 
 
@@ -26,6 +26,12 @@ class Draft:
     def set(self, where: Mask, values: Floats, standard_error: Floats, method: Method | Ints) -> None:
         for mine, new in ((self.values, values), (self.standard_error, standard_error), (self.method, method)):
             np.copyto(mine, new, where=where, casting="unsafe")
+        self.reason[where] = Reason.NONE
+
+    def take(self, other: "Draft", where: Mask) -> None:
+        """Its estimates, and its reasons for having none."""
+        self.set(where & np.isfinite(other.values), other.values, other.standard_error, other.method)
+        np.copyto(self.reason, other.reason, where=where)
 
     def part(self, rows: slice) -> "Draft":
         """A view of some rows."""

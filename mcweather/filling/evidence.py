@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mcweather.arrays import Floats, Ints, Mask
+from mcweather.core.arrays import Floats, Ints, Mask
+from mcweather.core.runs import gap_depth, steps_to_observations
 from mcweather.filling.settings import FillSettings
 from mcweather.flags import Reason
-from mcweather.quality.gaps import gap_depth, steps_to_observations
 
 
 def reasons(observed: Mask, measured: Mask, in_service: Mask, step_minutes: float, settings: FillSettings) -> Ints:

@@ -1,22 +1,24 @@
 """Where the graph methods cannot serve: the autoencoder if it wins on holdouts, else the simple alternative."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.ndimage import binary_dilation
 
-from mcweather.arrays import Floats, Ints, Mask
+from mcweather.core.arrays import Floats, Ints
+from mcweather.core.runs import gap_depth
 from mcweather.errors import MissingExtraError, SolverError
+from mcweather.filling.calibration import DEPTHS, PRIOR_HOLDOUTS, Cells, error_factors
+from mcweather.filling.draft import Draft
 from mcweather.filling.physics import physical
-from mcweather.filling.rehearsal import ALONE, LONG, Rehearsal, gap_kinds, rehearse, wanted_gaps
+from mcweather.filling.validation import ALONE, LONG, Validation, gap_kinds, split, wanted_gaps
 from mcweather.flags import Method, Reason
+from mcweather.methods.autoencoder.options import Options
+from mcweather.methods.autoencoder.peers import find_peers, nearest_report
+from mcweather.methods.autoencoder.stations import estimate_cells, informed
 from mcweather.methods.base import Estimate, Estimator, Problem
 from mcweather.methods.bridge import bridge
-from mcweather.methods.mixed.completion import Options
-from mcweather.methods.mixed.peers import find_peers, nearest_report
-from mcweather.methods.mixed.stations import estimate_cells, informed
-from mcweather.quality.gaps import gap_depth
 
 log = logging.getLogger(__name__)
 
@@ -24,53 +26,34 @@ log = logging.getLogger(__name__)
 OWN_REPORT_HOURS = 3
 NEIGHBOUR_KM = 100
 MIN_EXAMPLES = 100
-# Errors are measured in classes of depth into a gap, which end at these hours.
-DEPTH_HOURS = (0.25, 0.5, 1, 2, 3, 12)
-# The hours of holdouts at which a class's own error counts as much as that of all classes.
-PRIOR_HOURS = 4
 BRIDGE_MINUTES = 60
 # One column is learned from many rows, which a smaller network does as well.
 QUICK = Options(steps=500, batch=128, width=64, members=2)
 
 
-@dataclass(frozen=True)
-class Fallback:
-    """Matrices shaped like the problem. Where `values` is NaN, `reason` says why."""
-
-    values: Floats
-    # For a category, the share of such estimates that were wrong on holdouts.
-    standard_error: Floats
-    method: Ints
-    reason: Ints
-
-    @classmethod
-    def nothing(cls, problem: Problem) -> "Fallback":
-        values = np.full(problem.values.shape, np.nan)
-        reason = np.where(problem.wanted, Reason.NO_EVIDENCE, Reason.NONE).astype(np.uint8)
-        return cls(values, values.copy(), np.zeros_like(reason), reason)
-
-    def offer(self, where: Mask, values: Floats, standard_error: Floats, method: Method) -> None:
-        self.values[where], self.standard_error[where] = values[where], standard_error[where]
-        self.method[where], self.reason[where] = method, Reason.NONE
+def _nothing(problem: Problem) -> Draft:
+    draft = Draft.empty(problem.values.shape)
+    draft.reason[problem.wanted] = Reason.NO_EVIDENCE
+    return draft
 
 
-def fill_categories(problem: Problem) -> Fallback:
+def fill_categories(problem: Problem) -> Draft:
     """The nearest state, in time or among the neighbours; or the autoencoder, for each kind of gap where it wins."""
-    result, gaps = Fallback.nothing(problem), wanted_gaps(problem)
+    result, gaps = _nothing(problem), wanted_gaps(problem)
     if not gaps:
         return result
-    rehearsal = rehearse(problem, gaps, at_any_station=True)
-    rival = _offer_nearest_state(result, problem, rehearsal)
+    validation = split(problem, gaps, at_any_station=True)
+    rival = _offer_nearest_state(result, problem, validation)
     kinds = gap_kinds(problem, gaps)
     # Where the nearest state is never wrong, there is nothing to win.
-    fallible = (rival != rehearsal.truth)[rehearsal.problem.wanted].any()
+    fallible = (rival != validation.truth)[validation.problem.wanted].any()
     servable = problem.wanted & informed(problem) & (np.isnan(result.values) | fallible)
-    if _can_contest(rehearsal, kinds[servable], (LONG, LONG | ALONE)):
-        _contest(result, replace(problem, wanted=servable), kinds, rehearsal, lambda _: Estimate(rival))
+    if _can_select(validation, kinds[servable], (LONG, LONG | ALONE)):
+        _select(result, replace(problem, wanted=servable), kinds, validation, lambda _: Estimate(rival))
     return result
 
 
-def improve(problem: Problem, simple: Estimator) -> Fallback | None:
+def improve(problem: Problem, simple: Estimator) -> Draft | None:
     """The autoencoder's estimates for the long gaps in which other instruments kept working, if it beats `simple`.
 
     Directions and amounts are not tried: a least-squares fit would smear rain over dry hours, and a station's other
@@ -81,29 +64,29 @@ def improve(problem: Problem, simple: Estimator) -> Fallback | None:
     gaps = [gap for gap in wanted_gaps(problem) if gap.kind == LONG | ALONE]
     if not gaps:
         return None
-    kinds, rehearsal = gap_kinds(problem, gaps), rehearse(problem, gaps, at_any_station=False)
+    kinds, validation = gap_kinds(problem, gaps), split(problem, gaps, at_any_station=False)
     servable = problem.wanted & informed(problem) & (kinds >= 0)
-    if not _can_contest(rehearsal, kinds[servable], (LONG | ALONE,)):
+    if not _can_select(validation, kinds[servable], (LONG | ALONE,)):
         return None
-    result = Fallback.nothing(problem)
-    _contest(result, replace(problem, wanted=servable), kinds, rehearsal, simple)
+    result = _nothing(problem)
+    _select(result, replace(problem, wanted=servable), kinds, validation, simple)
     return result if result.method.any() or Reason.NEEDS_AUTOENCODER in result.reason else None
 
 
-def _offer_nearest_state(result: Fallback, problem: Problem, rehearsal: Rehearsal) -> Floats:
+def _offer_nearest_state(result: Draft, problem: Problem, validation: Validation) -> Floats:
     """Offer the own report or the neighbours' vote, by depth into the gap. Returns the same for the holdouts."""
-    real, tried = _nearest_states(problem), _nearest_states(rehearsal.problem)
-    depth, tried_depth = _depth_classes(problem), _depth_classes(rehearsal.problem)
-    both = rehearsal.choosing & np.isfinite(tried[0] + tried[1])
+    real, tried = _nearest_states(problem), _nearest_states(validation.problem)
+    depth, tried_depth = _depth_classes(problem), _depth_classes(validation.problem)
+    both = validation.choosing & np.isfinite(tried[0] + tried[1])
     own_misses, vote_misses = (
-        np.bincount(tried_depth[both], (states != rehearsal.truth)[both], len(DEPTH_HOURS) + 1) for states in tried
+        np.bincount(tried_depth[both], (states != validation.truth)[both], len(DEPTHS) + 1) for states in tried
     )
     vote_first = vote_misses < own_misses
-    rival = rehearsal.problem.values.copy()
+    rival = validation.problem.values.copy()
     for is_vote, states, tried_states in zip((False, True), real, tried, strict=True):
-        chance = _holdout_error(problem, states, rehearsal, tried_states)
+        chance = _holdout_error(problem, states, validation, tried_states)
         take = np.isfinite(states) & (np.isnan(result.values) | (vote_first[depth] == is_vote))
-        result.offer(take, states, chance, Method.NEAREST_STATE)
+        result.set(take, states, chance, Method.NEAREST_STATE)
         take = np.isfinite(tried_states) & (np.isnan(rival) | (vote_first[tried_depth] == is_vote))
         rival[take] = tried_states[take]
     return rival
@@ -117,21 +100,23 @@ def _nearest_states(problem: Problem) -> tuple[Floats, Floats]:
     return np.where(problem.wanted & recent, nearest_report(problem.values), np.nan), vote
 
 
-def _can_contest(rehearsal: Rehearsal, wanted_kinds: Ints, worthwhile: tuple[int, ...]) -> bool:
-    enough = rehearsal.problem.observed.sum() >= MIN_EXAMPLES
-    return enough and any(kind in wanted_kinds and rehearsal.can_judge(rehearsal.kinds == kind) for kind in worthwhile)
+def _can_select(validation: Validation, wanted_kinds: Ints, worthwhile: tuple[int, ...]) -> bool:
+    enough = validation.problem.observed.sum() >= MIN_EXAMPLES
+    return enough and any(
+        kind in wanted_kinds and validation.can_judge(validation.kinds == kind) for kind in worthwhile
+    )
 
 
-def _contest(result: Fallback, problem: Problem, kinds: Ints, rehearsal: Rehearsal, rival: Estimator) -> None:
+def _select(result: Draft, problem: Problem, kinds: Ints, validation: Validation, rival: Estimator) -> None:
     """Offer the autoencoder's estimates for each kind of gap in which it beats `rival` on the holdouts."""
-    trial = rehearsal.problem
+    trial = validation.problem
     try:
         tried, theirs = _autoencode(trial), rival(trial).values
         # Where the rival has no answer, the bar is the station's nearest report, however old.
         theirs = np.where(np.isnan(theirs), nearest_report(trial.values), theirs)
-        losses = _loss(rehearsal, tried), _loss(rehearsal, theirs)
-        contests = {kind: (rehearsal.kinds == kind) & np.isfinite(tried) for kind in np.unique(kinds[problem.wanted])}
-        won = {kind: where for kind, where in contests.items() if rehearsal.wins(*losses, where)}
+        losses = _loss(validation, tried), _loss(validation, theirs)
+        judged = {kind: (validation.kinds == kind) & np.isfinite(tried) for kind in np.unique(kinds[problem.wanted])}
+        won = {kind: where for kind, where in judged.items() if validation.wins(*losses, where)}
         values = _autoencode(replace(problem, wanted=problem.wanted & np.isin(kinds, list(won))))
     except MissingExtraError:
         result.reason[problem.wanted & np.isnan(result.values)] = Reason.NEEDS_AUTOENCODER
@@ -140,8 +125,8 @@ def _contest(result: Fallback, problem: Problem, kinds: Ints, rehearsal: Rehears
         log.warning("%s Keeping the simple estimates of %s.", error, problem.variable.name)
         return
     for kind, where in won.items():
-        standard_error = _holdout_error(problem, values, rehearsal, np.where(where, tried, np.nan))
-        result.offer((kinds == kind) & np.isfinite(values), values, standard_error, Method.AUTOENCODER)
+        standard_error = _holdout_error(problem, values, validation, np.where(where, tried, np.nan))
+        result.set((kinds == kind) & np.isfinite(values), values, standard_error, Method.AUTOENCODER)
 
 
 def _autoencode(problem: Problem) -> Floats:
@@ -154,38 +139,28 @@ def _autoencode(problem: Problem) -> Floats:
     return np.where(asked, physical(lambda _: Estimate(bridged), problem).values, np.nan)
 
 
-def _loss(rehearsal: Rehearsal, values: Floats) -> Floats:
-    error = values - rehearsal.truth
-    return 1.0 * (error != 0) if rehearsal.problem.variable.kind == "categorical" else error**2
+def _loss(validation: Validation, values: Floats) -> Floats:
+    error = values - validation.truth
+    return 1.0 * (error != 0) if validation.problem.variable.kind == "categorical" else error**2
 
 
-def _holdout_error(problem: Problem, values: Floats, rehearsal: Rehearsal, tried: Floats) -> Floats:
+def _holdout_error(problem: Problem, values: Floats, validation: Validation, tried: Floats) -> Floats:
     """The error of `values`, from that of `tried` on the holdouts that took no part in choosing.
 
-    The mean loss is scaled in turn for the depth into the gap, the station and, for a category, the estimated state.
+    For a category it is the chance of being wrong, which also depends on the state that was estimated.
     """
-    cells = np.isfinite(tried) & rehearsal.measuring
-    loss, tried_depth = _loss(rehearsal, tried)[cells], _depth_classes(rehearsal.problem)[cells]
-    classes = [
-        (tried_depth, np.minimum(_depth_classes(problem), tried_depth.max(initial=0))),
-        (np.nonzero(cells)[1], np.arange(len(problem.sites))),
-    ]
-    if problem.variable.kind != "categorical":
-        return np.sqrt(_expected_loss(problem, loss, max(loss.mean(), 1e-12), classes))
-    classes.append((tried[cells].astype(int), np.nan_to_num(values).astype(int)))
+    held, wanted = np.isfinite(tried) & validation.measuring, np.isfinite(values)
+    loss, is_state = _loss(validation, tried)[held], problem.variable.kind == "categorical"
     # Half a miss is added, so that no estimate is called certain; with no holdouts the chance is even.
-    return _expected_loss(problem, loss, (loss.sum() + 0.5) / (len(loss) + 1), classes).clip(max=0.99)
-
-
-def _expected_loss(problem: Problem, loss: Floats, mean: float, classes: list[tuple[Ints, Ints]]) -> Floats:
-    """`mean` times a factor for each of `classes`, which give the class of each holdout and of each wanted cell."""
-    prior = mean * PRIOR_HOURS * 60 / problem.step_minutes
-    expected, result = np.full(len(loss), mean), np.full(problem.values.shape, mean)
-    for held, wanted in classes:
-        found, foreseen = (np.bincount(held, weights, wanted.max() + 1) + prior for weights in (loss, expected))
-        expected, result = expected * (found / foreseen)[held], result * (found / foreseen)[wanted]
-    return result
+    mean = (loss.sum() + 0.5) / (len(loss) + 1) if is_state else max(loss.mean(), 1e-12)
+    cells = [
+        Cells.of(source, mask, *([estimates[mask].astype(int)] if is_state else []))
+        for source, mask, estimates in ((validation.problem, held, tried), (problem, wanted, values))
+    ]
+    expected = np.full(values.shape, np.nan)
+    expected[wanted] = mean * error_factors(np.sqrt(loss / mean), cells[0], cells[1], PRIOR_HOLDOUTS) ** 2
+    return expected.clip(max=0.99) if is_state else np.sqrt(expected)
 
 
 def _depth_classes(problem: Problem) -> Ints:
-    return np.searchsorted(DEPTH_HOURS, gap_depth(problem.observed) * problem.step_minutes / 60)
+    return np.searchsorted(DEPTHS, gap_depth(problem.observed) * problem.step_minutes / 60)

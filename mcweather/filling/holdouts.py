@@ -1,11 +1,12 @@
 """Choose observations to hide, so that a method's error can be measured on them."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
 
-from mcweather.arrays import Mask
-from mcweather.quality.gaps import runs
+from mcweather.core.arrays import Floats, Ints, Mask
+from mcweather.core.runs import runs
 
 Scenario = Literal["block", "spread", "tail"]
 
@@ -13,6 +14,9 @@ MOST_OF_A_STATION = 0.6
 # Enough runs to measure an error by, while taking little from the fit.
 LOOKALIKE_RUNS = 400
 LOOKALIKE_SHARE = 0.08
+LONGEST_COPY_DAYS = 3
+SILENCE_COPIES = 8
+WIDEST_MARGIN = 6  # steps between two runs
 
 
 def hide(observed: Mask, scenario: Scenario, steps_per_day: int, rng: np.random.Generator, share: float = 0.1) -> Mask:
@@ -46,24 +50,48 @@ def hide_lookalikes(observed: Mask, wanted: Mask, rows: Mask, steps_per_day: int
     reporting = np.asarray(observed.any(1))
     # An instant at which every station is silent says nothing about the length of one station's outages.
     column, _, length = runs((wanted & reporting[:, None])[reporting])
-    length = np.ceil(length / reporting.mean()).astype(int).clip(1, min(3 * steps_per_day, max(rows.sum() // 5, 1)))
+    longest = min(LONGEST_COPY_DAYS * steps_per_day, max(rows.sum() // 5, 1))
+    length = np.ceil(length / reporting.mean()).astype(int).clip(1, longest)
     hidden = np.zeros_like(observed)
-    if len(column):
-        allowance = np.minimum(LOOKALIKE_SHARE * observed.sum(0), observed[rows].sum(0) / 3)
-        for gap in np.resize(rng.permutation(len(column)), LOOKALIKE_RUNS):
-            station = column[gap]
-            places = np.flatnonzero(rows & observed[:, station])
-            if allowance[station] >= 1:
-                first = np.clip(rng.choice(places) - length[gap] // 2, places[0], None)
-                span = min(length[gap], places[-1] + 1 - first)
-                if _place(hidden[:, station], first, span, margin=min(span, 6)):
-                    allowance[station] -= span
+    allowance = np.minimum(LOOKALIKE_SHARE * observed.sum(0), observed[rows].sum(0) / 3)
+    copy_gaps(hidden, observed & rows[:, None], column, length, allowance, rng)
     _, _, silences = runs((wanted.any(1) & ~reporting)[:, None])
-    for span in np.resize(rng.permutation(silences), 8 if len(silences) else 0):
+    for span in np.resize(rng.permutation(silences), SILENCE_COPIES if len(silences) else 0):
         first = rng.choice(np.flatnonzero(rows))
         hidden[first : first + min(span, len(hidden) // 100 + 1)] = True
     hidden &= observed & rows[:, None]
     return hidden & (observed & ~hidden).any(0)
+
+
+def copy_gaps(
+    hidden: Mask, free: Mask, stations: Ints, lengths: Ints, allowance: Floats, rng: np.random.Generator
+) -> list[tuple[slice, int]]:
+    """Add runs to `hidden`, each as long as one of the gaps and at its station, around a cell that is `free`.
+
+    Each station's `allowance` of steps is used up. Returns the rows and the station of each run.
+    """
+    copies = []
+    for gap in np.resize(rng.permutation(len(stations)), LOOKALIKE_RUNS if len(stations) else 0):
+        station = stations[gap]
+        if allowance[station] >= 1:
+            places = np.flatnonzero(free[:, station])
+            first = np.clip(rng.choice(places) - lengths[gap] // 2, places[0], None)
+            span = min(lengths[gap], places[-1] + 1 - first)
+            if _place(hidden[:, station], first, span, margin=min(span, WIDEST_MARGIN)):
+                allowance[station] -= span
+                copies.append((slice(first, first + span), station))
+    return copies
+
+
+def hide_covariates(covariates: Mapping[str, Floats], gaps: Mask, hidden: Mask) -> dict[str, Floats]:
+    """Without those of a station's other instruments that are also out in its real `gaps`."""
+    left = {}
+    for name, other in covariates.items():
+        out_too = (gaps & np.isnan(other)).sum(0) > gaps.sum(0) / 2
+        # A station that has no gap of its own goes by all the others.
+        out_too[~gaps.any(0)] = np.isnan(other[gaps]).sum() > gaps.sum() / 2
+        left[name] = np.where(hidden & out_too, np.nan, other)
+    return left
 
 
 def _place(hidden: Mask, first: int, length: int, *, margin: int) -> bool:

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from mcweather.arrays import Floats, Mask
+from mcweather.core.arrays import Floats, Mask
+from mcweather.core.solar import is_night
 from mcweather.errors import SolverError
 from mcweather.methods.base import Estimate, Estimator, Problem
-from mcweather.solar import is_night
 from mcweather.variables import Variable
 
 # Half of what the finest gauges resolve: anything less would have been reported as dry.

@@ -4,33 +4,65 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from mcweather.core.messages import chosen
+from mcweather.core.result import COMPANIONS, FIELDS
+from mcweather.flags import METHODS
 from mcweather.variables import Variable, variable_table
 
 
 class FillSettings(BaseModel):
-    """Passed to `mcweather.fill`, and read from a network's `fill` table in the config."""
+    """Passed to `mcweather.fill`, and read from a network's `fill` table in the config.
+
+    Parameters
+    ----------
+    max_silence_hours : float
+        A longer silence of the whole network is left missing.
+    max_days_from_observation : float
+        Nothing is filled further than this from the sensor's nearest observation.
+    history_days : int
+        How much data around the period a fill learns from.
+    standard_errors : bool
+        Off, no holdouts are run and the methods' standard errors are NaN.
+    tile_stations : int
+        Larger networks are filled in overlapping groups of at most this many stations.
+    options : dict
+        Each method's options, by its name.
+    variables : tuple of Variable
+        The user's own; one named like a built-in takes its place.
+
+    Examples
+    --------
+    >>> FillSettings(options={"grals": {"preset": "paper_block", "rank": 12}}).history_days
+    56
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     max_silence_hours: float = Field(default=3, ge=0)
     max_days_from_observation: float = Field(default=30, ge=0)
     history_days: int = Field(default=56, ge=0)
-    # Off, no holdouts are run and every standard error is NaN.
     standard_errors: bool = True
-    # Larger networks are filled in overlapping groups of at most this many stations.
     tile_stations: int = Field(default=160, ge=10)
-    # By method: {"grals": {"preset": "paper_block", "rank": 12}}.
     options: dict[str, dict[str, Any]] = {}
-    # The user's own variables; one named like a built-in takes its place.
     variables: tuple[Variable, ...] = ()
 
     @field_validator("variables")
     @classmethod
     def _fit_together(cls, variables: tuple[Variable, ...]) -> tuple[Variable, ...]:
-        variable_table(variables)
+        known = variable_table(variables)
+        for name in known:
+            if taken := sorted({FIELDS[key].of(name) for key in COMPANIONS} & known.keys()):
+                raise ValueError(f'"{taken[0]}" is part of the result for {name}. Give that variable another name.')
         return variables
 
+    @field_validator("options")
+    @classmethod
+    def _name_methods(cls, options: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        for method in options:
+            chosen(method, METHODS, "there is no method")
+        return options
+
     @property
-    def table(self) -> dict[str, Variable]:
+    def known_variables(self) -> dict[str, Variable]:
         """Every known variable, by name."""
         return variable_table(self.variables)

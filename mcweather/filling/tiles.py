@@ -6,9 +6,9 @@ from math import ceil
 import numpy as np
 from scipy.spatial import KDTree
 
-from mcweather.arrays import Floats, Ints, Mask
-from mcweather.graphs.resemblance import place_by_resemblance
-from mcweather.graphs.sites import Sites
+from mcweather.core.arrays import Floats, Ints, Mask
+from mcweather.core.sites import Sites
+from mcweather.methods.similarity import place_by_resemblance
 
 # The rest of a tile is its rim: stations that inform it, and are filled by another.
 CORE_SHARE = 0.6

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from mcweather.arrays import Floats, Mask
-from mcweather.quality.gaps import gap_depth
+from mcweather.core.arrays import Floats, Mask
+from mcweather.core.runs import gap_depth
 
 WEEK_DAYS = 7
 OVERLAP_DAYS = 0.5

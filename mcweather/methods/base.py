@@ -13,10 +13,11 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from mcweather.arrays import Floats, Ints, Mask, Times
+from mcweather.core.arrays import Floats, Ints, Mask, Times
+from mcweather.core.messages import quote, way_out
+from mcweather.core.sites import Sites
 from mcweather.errors import ConfigError
 from mcweather.flags import METHODS
-from mcweather.graphs.sites import Sites
 from mcweather.variables import VARIABLES, Variable
 
 
@@ -88,7 +89,7 @@ class MethodOptions(BaseModel):
     # Whether the problem should hold the weeks of history around the window.
     learns_from_history: ClassVar[bool] = False
     # Whether its gaps may be served by better evidence: the station's other instruments, or the autoencoder.
-    accepts_help: ClassVar[bool] = False
+    allows_fallback: ClassVar[bool] = False
 
 
 Estimator = Callable[[Problem], Estimate]
@@ -97,7 +98,7 @@ Estimator = Callable[[Problem], Estimate]
 def load_method(name: str, chosen: Mapping[str, Any] | None = None) -> tuple[Estimator, MethodOptions]:
     """The method called `name` with its options: the defaults, then `chosen["preset"]`, then the rest of `chosen`."""
     if name not in METHODS:
-        raise ConfigError(f'There is no method "{name}". Choose from {", ".join(METHODS)}.')
+        raise ConfigError(f"There is no method {quote(name)}. {way_out(name, METHODS)}")
     module = import_module(f"mcweather.methods.{name}")
     given = dict(chosen or {})
     presets: dict[str, dict[str, Any]] = {"default": {}} | getattr(module, "PRESETS", {})

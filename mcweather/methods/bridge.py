@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mcweather.arrays import Floats
-from mcweather.quality.gaps import steps_to_observations
+from mcweather.core.arrays import Floats
+from mcweather.core.runs import steps_to_observations
 
 
 def bridge(values: Floats, fitted: Floats, *, memory_steps: float) -> Floats:

@@ -7,13 +7,12 @@ from pydantic import Field, PositiveInt
 from scipy import sparse
 from scipy.sparse.csgraph import laplacian
 
-from mcweather.arrays import Floats
-from mcweather.graphs.spatial import neighbour_graph
-from mcweather.graphs.temporal import lag_graph
-from mcweather.methods.anomalies import network_level
+from mcweather.core.arrays import Floats
 from mcweather.methods.base import Estimate, MethodOptions, Problem
 from mcweather.methods.bridge import bridge
-from mcweather.methods.factors import sweeps
+from mcweather.methods.graphs import lag_graph, neighbour_graph
+from mcweather.methods.lowrank.anomalies import network_level
+from mcweather.methods.lowrank.factors import sweeps
 
 MISS_MEMORY_MINUTES = 60
 # Keeps the systems solvable when a λ is zero.
@@ -43,6 +42,20 @@ _UNAIDED = {"centre": False, "bridge": False}
 PRESETS = {
     "paper_block": _PAPER | _UNAIDED | {"rank": 10, "lambda_a": 0.005, "neighbours": 4, "lags": (1,)},
     "paper_spread": _PAPER | _UNAIDED | {"rank": 11, "lambda_a": 0.001, "neighbours": 3, "lags": (1, 2, 3)},
+}
+# The paper's grid stops at λ = 0.1, and has one λ_L for both graphs.
+LAMBDAS = (0.001, 0.005, 0.01, 0.1, 0.3, 1, 3, 10)
+SEARCH = {
+    "rank": tuple(range(2, 21)),
+    "lambda_time": (*LAMBDAS, 30, 100),
+    "lambda_space": LAMBDAS,
+    "lambda_a": LAMBDAS,
+    "lambda_b": LAMBDAS,
+    "neighbours": (1, 2, 3, 4, 5),
+    "weighted": (True, False),
+    "altitude_limit": (None, 100),
+    "lags": ((1,), (1, 2), (1, 2, 3), (1, 2, 3, 4, 5)),
+    "lag_decay": (True, False),
 }
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 from pydantic import Field
 
-from mcweather.graphs.resemblance import distances, place_by_resemblance
-from mcweather.graphs.spatial import SHORTEST_KM
 from mcweather.methods.base import Estimate, MethodOptions, Problem
+from mcweather.methods.graphs import SHORTEST_KM
 from mcweather.methods.linear import interpolate
+from mcweather.methods.similarity import distances, place_by_resemblance
 
 SEARCH = {"power": (1, 1.5, 2, 3, 4)}
 

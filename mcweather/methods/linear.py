@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcweather.arrays import Floats
+from mcweather.core.arrays import Floats
 from mcweather.methods.base import Estimate, MethodOptions, Problem
 
 

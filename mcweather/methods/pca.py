@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 from pydantic import Field
 
-from mcweather.arrays import Floats, Mask
+from mcweather.core.arrays import Floats, Mask
 from mcweather.methods.base import Estimate, MethodOptions, Problem
-from mcweather.methods.lowrank import complete_anomalies, components, supported_rank
+from mcweather.methods.lowrank.completion import complete_anomalies, components, supported_rank
 
 
 class Options(MethodOptions):

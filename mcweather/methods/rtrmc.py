@@ -14,10 +14,10 @@ from pydantic import Field
 from scipy import sparse
 from scipy.linalg import cho_solve_banded, cholesky_banded
 
-from mcweather.arrays import Floats, Mask
+from mcweather.core.arrays import Floats, Mask
 from mcweather.methods.base import Estimate, Problem
-from mcweather.methods.grassmann import minimise
-from mcweather.methods.lowrank import GraphOptions, Roughness, complete_anomalies, components, supported_rank
+from mcweather.methods.lowrank.completion import GraphOptions, Roughness, complete_anomalies, components, supported_rank
+from mcweather.methods.lowrank.grassmann import minimise
 
 
 class Options(GraphOptions):

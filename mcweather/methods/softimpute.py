@@ -10,9 +10,9 @@ from functools import partial
 import numpy as np
 from pydantic import Field
 
-from mcweather.arrays import Floats, Mask
+from mcweather.core.arrays import Floats, Mask
 from mcweather.methods.base import Estimate, Problem
-from mcweather.methods.lowrank import GraphOptions, Roughness, complete_anomalies, components
+from mcweather.methods.lowrank.completion import GraphOptions, Roughness, complete_anomalies, components
 
 
 class Options(GraphOptions):

@@ -11,8 +11,8 @@ from airflow.sdk import get_current_context
 from airflow.sdk.exceptions import AirflowFailException
 
 from mcweather.config import Network
+from mcweather.core.times import parse_period
 from mcweather.errors import McweatherError, SourceError, StoreError
-from mcweather.times import parse_time
 
 if TYPE_CHECKING:
     from mcweather.pipeline.summary import Summary
@@ -65,14 +65,16 @@ def gaps(network: Network, run: int) -> dict[str, int]:
     """Check the observations, and count each variable's gaps."""
     from mcweather.pipeline import night
 
-    return night.check(network, run)
+    with night.latest_period(network, run) as period:
+        return period.gaps() if period else {}
 
 
 def graphs(network: Network, run: int) -> list[Any]:
     """Divide the stations' graph into groups."""
     from mcweather.pipeline import night
 
-    return night.plan(network, run)
+    with night.latest_period(network, run) as period:
+        return period.graphs() if period else []
 
 
 def fill(network: Network, run: int, unit: Any) -> None:
@@ -80,14 +82,18 @@ def fill(network: Network, run: int, unit: Any) -> None:
     from mcweather.pipeline import night
 
     get_current_context()["unit_name"] = f"{unit['variable']} {unit['group']}"  # type: ignore[typeddict-unknown-key]
-    night.fill_unit(network, run, unit)
+    with night.latest_period(network, run) as period:
+        if period:
+            period.fill(unit)
 
 
 def score(network: Network, run: int) -> None:
     """Measure the error on holdouts."""
     from mcweather.pipeline import night
 
-    night.score(network, run)
+    with night.latest_period(network, run) as period:
+        if period:
+            period.score()
 
 
 def publish(network: Network, run: int | None) -> dict[str, Any]:
@@ -113,11 +119,14 @@ def verdict(summary: dict[str, Any]) -> None:
 
 def health(network: Network) -> None:
     """As `mcweather status`."""
-    from mcweather.pipeline.health import assess, require
+    from mcweather.pipeline.health import assess
 
-    for station in assess(network, _due()).silent:
-        log.warning("%s is silent since %s UTC: %s", station["station"], station["last_seen"], station["variables"])
-    require(network, _due())
+    state = assess(network, _due())
+    for silent in state.silent:
+        log.warning("%s is silent since %s UTC: %s", silent.station, silent.last_seen, silent.variables)
+    if state.alarms:
+        causes = "".join(f"\n{alarm.message}" for alarm in state.alarms)
+        raise AirflowFailException(f'Network "{network.name}" needs attention:{causes}')
 
 
 def backfill(network: Network) -> dict[str, Any]:
@@ -125,16 +134,15 @@ def backfill(network: Network) -> dict[str, Any]:
     from mcweather.pipeline import night
 
     params = get_current_context()["params"]
-    start, end = parse_time(params["start"]), parse_time(params["end"], end=True)
-    return _announce(night.backfill(network, start, end, _log_progress, reread=params["reread"]))
+    period = parse_period(params["start"], params["end"])
+    return _announce(night.backfill(network, period, _log_progress, reread=params["reread"]))
 
 
 def retune(network: Network) -> None:
     """The nights adopt what it finds only if that wins on the test weeks."""
-    from mcweather.pipeline.retune import retune
+    from mcweather.pipeline.evaluate import retune
 
-    for outcome in retune(network, _due()):
-        log.info("%s", outcome["message"])
+    log.info("%s", retune(network, _due()))
 
 
 def _due() -> datetime:

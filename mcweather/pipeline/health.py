@@ -8,17 +8,18 @@ from typing import Any, Literal
 import pandas as pd
 
 from mcweather.config import Network
-from mcweather.errors import BusyError, McweatherError
+from mcweather.core.messages import format_list
+from mcweather.core.stations import Stations, unlisted
+from mcweather.core.times import ALL_TIME, Period, as_json, now, utc
+from mcweather.errors import BusyError
 from mcweather.evaluation.drift import RECORD_NIGHTS, find_drift
 from mcweather.flags import Reason
-from mcweather.pipeline.access import open_store
-from mcweather.sources.ids import unknown_stations
+from mcweather.pipeline.stored import open_store
 from mcweather.store import deliveries, gaps, runs
+from mcweather.store.axes import first_and_last
 from mcweather.store.network import NetworkStore
 from mcweather.store.scores import latest_night, read_scores
-from mcweather.store.sensors import ALL_TIME, first_and_last
-from mcweather.store.stations import station_table
-from mcweather.times import Period, as_json, utc
+from mcweather.store.stations import stored_stations
 
 _NAMED = 10
 
@@ -30,13 +31,20 @@ class Alarm:
 
 
 @dataclass(frozen=True)
+class Silent:
+    station: str
+    variables: list[str]
+    last_seen: datetime
+
+
+@dataclass(frozen=True)
 class Health:
     network: str
     as_of: datetime
     latest_observation: datetime | None
-    last_run: dict[str, Any] | None
+    last_run: runs.Run | None
     alarms: list[Alarm]
-    silent: list[dict[str, Any]]  # station, variables, last_seen
+    silent: list[Silent]
     notes: list[str]
 
     @property
@@ -44,30 +52,20 @@ class Health:
         return not self.alarms
 
     def as_dict(self) -> dict[str, Any]:
-        return as_json({"ok": self.ok} | asdict(self))
-
-
-class Unwell(McweatherError):
-    """The network has an alarm."""
+        shown = ("id", "kind", "state", "started_at", "finished_at", "start_time", "end_time", "version", "error")
+        last_run = self.last_run and {key: getattr(self.last_run, key) for key in shown}
+        return as_json({"ok": self.ok} | asdict(self) | {"last_run": last_run})
 
 
 def assess(network: Network, as_of: datetime | None = None) -> Health:
     with open_store(network) as store:
-        return examine(network, store, utc(as_of))
-
-
-def require(network: Network, as_of: datetime | None = None) -> Health:
-    """Like `assess`, but raises if there is an alarm."""
-    state = assess(network, as_of)
-    if not state.ok:
-        raise Unwell("\n".join([f'Network "{network.name}" needs attention:', *(a.message for a in state.alarms)]))
-    return state
+        return examine(network, store, utc(as_of or now()))
 
 
 def examine(network: Network, store: NetworkStore, as_of: datetime) -> Health:
     with store.reading() as tx:
         sensors = first_and_last(tx, "observations", Period(ALL_TIME.start, as_of))
-        sites = station_table(tx)
+        sites = stored_stations(tx)
     latest = utc(sensors["last_time"].max()) if len(sensors) else None
     recent = runs.read_runs(store, 2)
     alarms = [
@@ -77,12 +75,11 @@ def examine(network: Network, store: NetworkStore, as_of: datetime) -> Health:
         *_missed_run(network, store, as_of),
         *_drift(network, store, as_of),
     ]
-    shown = ("id", "kind", "state", "started_at", "finished_at", "start_time", "end_time", "version", "error")
-    last_run = {key: recent[0][key] for key in shown} if recent else None
+    last_run = recent[0] if recent else None
     if latest is None:
         return Health(network.name, as_of, None, last_run, alarms, [], [])
-    open_sites = sites[~(sites["start"] > latest) & ~(sites["end"] <= latest)]
-    closed = set(sites["station"]) - set(open_sites["station"])
+    open_sites = sites.during(latest, latest)
+    closed = set(sites.ids) - set(open_sites.ids)
     silent = _silent(sensors[~sensors["station"].isin(closed)], latest - timedelta(hours=network.health.silent_hours))
     notes = [*_station_notes(sensors, sites, open_sites), *_unfilled(network, store, latest)]
     return Health(network.name, as_of, latest, last_run, alarms, silent, notes)
@@ -103,9 +100,9 @@ def _stale(network: Network, store: NetworkStore, latest: datetime | None, as_of
 
 
 def _failed_deliveries(store: NetworkStore) -> Iterator[Alarm]:
-    failures = [failure for failure in deliveries.read_failures(store) if failure["message"]]
+    failures = [failure for failure in deliveries.read_failures(store) if failure.message]
     for failure in failures[:_NAMED]:
-        name, message = failure["name"] or failure["source"], failure["message"]
+        name, message = failure.name or failure.source, failure.message
         yield Alarm(
             "failed_delivery", f"Not stored: {message}" if name in message else f"Not stored: {name}: {message}"
         )
@@ -113,23 +110,23 @@ def _failed_deliveries(store: NetworkStore) -> Iterator[Alarm]:
         yield Alarm("failed_delivery", f"Not stored: {len(failures) - _NAMED:,} more, listed in the table failures.")
 
 
-def _failed_run(store: NetworkStore, recent: list[dict[str, Any]]) -> Iterator[Alarm]:
-    if recent and recent[0]["state"] == "running":
+def _failed_run(store: NetworkStore, recent: list[runs.Run]) -> Iterator[Alarm]:
+    if recent and recent[0].state == "running":
         if not _is_alive(store, recent[0]):
-            yield Alarm("failed_run", f"Run {recent[0]['id']} died. The next run completes its work.")
+            yield Alarm("failed_run", f"Run {recent[0].id} died. The next run completes its work.")
             return
         recent = recent[1:]
-    if recent and recent[0]["state"] != "succeeded":
-        yield Alarm("failed_run", f"Run {recent[0]['id']} failed. {recent[0]['error']}")
+    if recent and recent[0].state != "succeeded":
+        yield Alarm("failed_run", f"Run {recent[0].id} failed. {recent[0].error}")
 
 
-def _is_alive(store: NetworkStore, run: dict[str, Any]) -> bool:
-    if run["owner"]:
+def _is_alive(store: NetworkStore, run: runs.Run) -> bool:
+    if run.owner:
         with store.reading() as tx:
-            return utc() - tx.value("SELECT alive_at FROM networks WHERE id = :network") < runs.LEASE
+            return now() - (tx.time("SELECT alive_at FROM networks WHERE id = :network") or run.started_at) < runs.LEASE
     try:
         with store.lock("run"), store.reading() as tx:
-            return runs.read_run(tx, run["id"])["state"] != "running"  # it may have finished just now
+            return runs.read_run(tx, run.id).state != "running"  # it may have finished just now
     except BusyError:
         return True
 
@@ -149,23 +146,23 @@ def _drift(network: Network, store: NetworkStore, as_of: datetime) -> Iterator[A
             yield Alarm("drift", drift.message)
 
 
-def _silent(sensors: pd.DataFrame, limit: datetime) -> list[dict[str, Any]]:
+def _silent(sensors: pd.DataFrame, limit: datetime) -> list[Silent]:
     return [
-        {"station": station, "variables": sorted(own["variable"]), "last_seen": utc(own["last_time"].max())}
+        Silent(station, sorted(own["variable"]), utc(own["last_time"].max()))
         for station, own in sensors[sensors["last_time"] < limit].groupby("station")
     ]
 
 
-def _station_notes(sensors: pd.DataFrame, sites: pd.DataFrame, open_sites: pd.DataFrame) -> Iterator[str]:
+def _station_notes(sensors: pd.DataFrame, sites: Stations, open_sites: Stations) -> Iterator[str]:
     reporting = set(sensors["station"])
-    unheard = sorted(set(open_sites["station"]) - reporting)
-    if note := unknown_stations(sorted(reporting), list(sites["station"].unique())):
+    unheard = sorted(set(open_sites.ids) - reporting)
+    if note := unlisted(reporting, sites.ids):
         yield note
     if unheard:
-        yield f"In the station list, but never heard from: {_some(unheard)}."
+        yield f"In the station list, but never heard from: {format_list(unheard, _NAMED, quoted=False)}."
     for variable, own in sensors.groupby("variable"):
         if lacking := sorted(reporting - set(own["station"])):
-            yield f"{variable} is not measured, and so not filled, at {_some(lacking)}."
+            yield f"{variable} is not measured, and so not filled, at {format_list(lacking, _NAMED, quoted=False)}."
 
 
 def _unfilled(network: Network, store: NetworkStore, latest: datetime) -> Iterator[str]:
@@ -173,10 +170,6 @@ def _unfilled(network: Network, store: NetworkStore, latest: datetime) -> Iterat
         counts = gaps.count_steps(tx, Reason.NEEDS_AUTOENCODER, latest - timedelta(network.refill_days))
     for variable, steps in counts.items():
         yield f"{steps:,} values of {variable} need the autoencoder. Install the extra that is named autoencoder."
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
 
 
 def _ago(time: datetime, now: datetime) -> str:

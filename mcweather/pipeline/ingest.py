@@ -6,22 +6,24 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import chain, groupby, islice
-from operator import itemgetter
+from operator import attrgetter
 
 import pandas as pd
 
 from mcweather.config import Network
+from mcweather.core.progress import Progress, quiet
+from mcweather.core.stations import Stations
+from mcweather.core.times import now, utc
+from mcweather.core.urls import without_secrets
 from mcweather.errors import McweatherError, SourceError, StoreError
-from mcweather.pipeline.access import Progress, describe, open_store, quiet
-from mcweather.pipeline.contract import check_step, conform
+from mcweather.pipeline.stored import open_store
 from mcweather.sources.base import Delivery, Request, Source
+from mcweather.sources.contract import check_step, conform
 from mcweather.sources.registry import open_source
 from mcweather.sources.settings import Declarations
 from mcweather.sources.stations import read_stations
 from mcweather.store import deliveries, observations, stations
-from mcweather.store.edges import read_edges
 from mcweather.store.network import NetworkStore
-from mcweather.times import utc
 
 log = logging.getLogger(__name__)
 # How long to wait for an ingestion that is already under way.
@@ -51,13 +53,13 @@ def ingest(
 
     With `reread`, files that were stored before are read again.
     """
-    outcome = Ingested()
+    outcome, until = Ingested(), utc(as_of or now())
     with open_store(network) as store, store.lock("ingestion", wait_seconds=PATIENCE_SECONDS):
         pull = _Pull(network, store, outcome, progress)
         sources = {name: open_source(settings, network.base) for name, settings in network.named_sources.items()}
-        pull.stations(sources, utc(as_of))
+        pull.stations(sources, until)
         for name, source in sources.items():
-            pull.source(name, source, since, utc(as_of), reread)
+            pull.source(name, source, since, until, reread)
         pull.forget_mended()
     return outcome
 
@@ -71,31 +73,26 @@ class _Pull:
         self.incomplete: set[str] = set()
         self.is_empty = observations.extent(store) is None
 
-    def stations(self, sources: dict[str, Source], now: datetime) -> None:
+    def stations(self, sources: dict[str, Source], until: datetime) -> None:
         """The config's file overrules the sources. Where a list cannot be read, the stored one stays."""
         readers = {name: source.stations for name, source in sources.items()}
         if path := self.network.stations:
             declared = next((source for source in self.network.sources if isinstance(source, Declarations)), None)
             readers[_STATION_FILE] = partial(read_stations, path, declared)
-        table = None
+        listed = Stations()
         for name, read in readers.items():
             try:
-                listed = read()
+                listed = listed.updated(Stations.of(read()))
             except Exception as error:
-                self._fail(name, _STATION_LIST, now, error)
+                self._fail(name, _STATION_LIST, until, error)
                 if name == _STATION_FILE:
                     return
-                continue
-            if listed is not None:
-                others = None if table is None else table[~table["station"].isin(listed["station"])]
-                table = pd.concat([others, listed])
-        if table is not None:
-            stations.store_stations(self.store, table.reset_index(drop=True))
+        stations.store_stations(self.store, listed)
 
     def source(self, name: str, source: Source, since: datetime | None, until: datetime, reread: bool) -> None:
         stored = [] if reread else deliveries.fingerprints(self.store, name)
         known = {fingerprint for _, fingerprint in stored}
-        behind = {row["name"]: row["since_time"] for row in self.failed_before if row["source"] == name}
+        behind = {row.name: row.since for row in self.failed_before if row.source == name}
         latest = deliveries.watermark(self.store, name)
         since = utc(since) if since else self._usual_start(latest, until)
         since = min(since, behind.pop("", since), behind.pop(_UNDER_WAY, since))
@@ -109,9 +106,8 @@ class _Pull:
             self.store.variables,
             seen=dict(stored),
             behind=behind,
-            stamps={} if reread else deliveries.stamps(self.store, name),
-            edges=partial(read_edges, self.store, name),
-            stations=set(stations.read_stations(self.store)["station"]),
+            file_states={} if reread else deliveries.file_states(self.store, name),
+            stations=set(stations.read_stations(self.store).ids),
         )
         # The first delivery moves the watermark. Killed after it, the pull would otherwise never fetch the others.
         deliveries.record_failure(self.store, name, _UNDER_WAY, since, "")
@@ -129,9 +125,9 @@ class _Pull:
 
     def forget_mended(self) -> None:
         """Also forgets a bad file that was taken away, and a source that has left the config."""
-        for source, rows in groupby(deliveries.read_failures(self.store), itemgetter("source")):
+        for source, rows in groupby(deliveries.read_failures(self.store), attrgetter("source")):
             if source not in self.incomplete:
-                mended = [row["name"] for row in rows if (source, row["name"]) not in self.failed_now]
+                mended = [row.name for row in rows if (source, row.name) not in self.failed_now]
                 deliveries.clear_failures(self.store, source, mended)
 
     def _usual_start(self, latest: datetime | None, until: datetime) -> datetime:
@@ -164,15 +160,15 @@ class _Pull:
         try:
             for table in delivery.read():
                 if len(table):
-                    yield conform(table, delivery.name, self.store.step, self.store.variables)
+                    yield conform(table, delivery.name, self.store.variables)
         except McweatherError:
             raise
         except Exception as error:
             # Also keeps an error of the source's database from being taken for one of the store.
-            raise SourceError(f"{delivery.name} could not be read: {describe(error)}") from None
+            raise SourceError(f"{delivery.name} could not be read: {without_secrets(error)}") from None
 
     def _fail(self, source: str, name: str, since: datetime, error: Exception) -> None:
-        message = describe(error)
+        message = without_secrets(error)
         log.info("%s: %s", name or source, message)
         self.failed_now.add((source, name))
         self.outcome.failures[name or source] = message

@@ -1,47 +1,48 @@
 """A one-off job: from files to a filled file and a report, with no store."""
 
 import json
-from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
 
 from mcweather import __version__
+from mcweather.core.messages import chosen, format_list
+from mcweather.core.progress import Progress
+from mcweather.core.result import series_names
+from mcweather.core.times import Period
 from mcweather.errors import InputError
-from mcweather.filling.api import fill
-from mcweather.flags import METHODS, Reason, Status
-from mcweather.sources.gather import input_files, read_files
+from mcweather.filling.api import fill_checked
+from mcweather.filling.settings import FillSettings
+from mcweather.flags import METHODS, WHY_MISSING, Reason, Status, words
+from mcweather.outputs.export import SUFFIXES, check_output, write_result
+from mcweather.outputs.provenance import Provenance
+from mcweather.quality.checks import check
+from mcweather.sources.gather import Inputs, input_files, read_files
 from mcweather.sources.settings import Declarations
-from mcweather.sources.table import listed, shown
-from mcweather.store.export import check_output, write_result
-from mcweather.store.provenance import Provenance
-from mcweather.times import Period
-
-WHY_MISSING = {
-    Reason.NETWORK_SILENT: "the whole network was silent",
-    Reason.NOT_MEASURED: "the station does not measure it",
-    Reason.OUT_OF_SERVICE: "the station was not in service",
-    Reason.FAR_FROM_OBSERVATIONS: "the station's nearest observation is too far off",
-    Reason.NO_EVIDENCE: "there is nothing to estimate them from",
-    Reason.NEEDS_AUTOENCODER: "the autoencoder extra is not installed",
-}
 
 
 @dataclass(frozen=True)
-class Job:
+class Files:
     observations: list[Path]
-    stations: Path | None
-    output: Path
-    report: Path | None
-    declared: Declarations
-    step_minutes: int | None
-    method: str
-    variables: list[str] | None
-    start: datetime | None
-    end: datetime | None
+    stations: Path | None = None
+    declared: Declarations = field(default_factory=Declarations)
+    step_minutes: int | None = None
+
+    def read(self, settings: FillSettings, progress: Progress | None) -> Inputs:
+        known, step = settings.known_variables, self.step_minutes
+        return read_files(
+            self.observations, self.stations, self.declared, step_minutes=step, variables=known, progress=progress
+        )
+
+    def refuse_target(self, target: Path, *suffixes: str) -> None:
+        """Before any work is done."""
+        check_output(target, suffixes)
+        if target.exists() and any(
+            map(target.samefile, input_files([*self.observations, *filter(None, [self.stations])]))
+        ):
+            raise InputError(f"{target} is one of the inputs, and would be overwritten. Write somewhere else.")
 
 
 @dataclass(frozen=True)
@@ -55,58 +56,60 @@ class Outcome:
     notes: list[str]
 
 
-def fill_files(job: Job, progress: Callable[[str, float], None]) -> Outcome:
-    _refuse_bad_job(job)
-    given = read_files(job.observations, job.stations, job.declared, step_minutes=job.step_minutes, progress=progress)
-    result = fill(given.data, job.variables, job.start, job.end, job.method, stations=given.stations, progress=progress)
-    settings = {"method": job.method, **job.declared.model_dump(mode="json", exclude_defaults=True)}
-    result.attrs["settings"] = json.dumps(settings)
-    names = [str(name) for name in result.data_vars if f"{name}_status" in result]
-    notes = [*given.notes, *_remarks(result, names, job.stations is not None)]
-
+def fill_files(
+    files: Files,
+    output: Path,
+    report: Path | None,
+    method: str,
+    variables: list[str],
+    period: Period,
+    progress: Progress,
+) -> Outcome:
+    chosen(method, METHODS, "There is no method")
+    files.refuse_target(output, *SUFFIXES)
+    if report:
+        files.refuse_target(report, ".html", ".htm")
+    settings = FillSettings()
+    given = files.read(settings, progress)
+    checked = check(given.observations)
+    result = fill_checked(checked, variables or None, *period, method, settings=settings, progress=progress)
+    result.attrs["settings"] = json.dumps(
+        {"method": method, **files.declared.model_dump(mode="json", exclude_defaults=True)}
+    )
+    notes, provenance = [*given.notes, *_remarks(result, files.stations is not None)], Provenance.of(checked)
     progress("Writing", 1)
-    write_result(result, job.output, Provenance(sites=given.stations))
-    if job.report:
+    write_result(result, output, provenance)
+    if report:
         from mcweather.report.html import write_report
 
-        files = ", ".join(path.name for path in job.observations[:5])
-        provenance = {"Version": __version__, "Method": job.method, "Read from": files, "Written to": job.output.name}
-        write_report(job.report, result, notes=notes, provenance=provenance)
-
-    times = result.indexes["time"]
-    counts = {name: _counts(result[f"{name}_status"]) for name in names}
-    period = Period(times[0], times[-1])
-    return Outcome(period, int(result.attrs["step_minutes"]), result.sizes["station"], counts, given.description, notes)
-
-
-def _refuse_bad_job(job: Job) -> None:
-    if job.method not in METHODS:
-        raise InputError(f"There is no method {shown(job.method)}. Choose from {', '.join(METHODS)}.")
-    check_output(job.output)
-    if job.report and (job.report.is_dir() or job.report.suffix.lower() not in (".html", ".htm")):
-        raise InputError(f"{job.report}: the report must be a file whose name ends in .html.")
-    inputs = input_files([*job.observations, *filter(None, [job.stations])])
-    for target in filter(None, (job.output, job.report)):
-        if target.exists() and any(map(target.samefile, inputs)):
-            raise InputError(f"{target} is one of the inputs, and would be overwritten. Write somewhere else.")
+        names = format_list([path.name for path in files.observations], 5, quoted=False)
+        facts = {"Version": __version__, "Method": method, "Read from": names, "Written to": output.name}
+        write_report(report, result, notes=notes, provenance=facts, credit=provenance.credit)
+    counts = {
+        name: {word: int((result[f"{name}_status"] == code).sum()) for code, word in words(Status).items()}
+        for name in series_names(result)
+    }
+    return Outcome(
+        Period(*result.indexes["time"][[0, -1]]),
+        checked.step_minutes,
+        len(checked.ids),
+        counts,
+        given.description,
+        notes,
+    )
 
 
-def _counts(status: xr.DataArray) -> dict[str, int]:
-    counts = np.bincount(status.values.ravel(), minlength=len(Status))
-    return {each.name.lower(): int(counts[each]) for each in Status}
-
-
-def _remarks(result: xr.Dataset, names: list[str], has_list: bool) -> list[str]:
+def _remarks(result: xr.Dataset, has_list: bool) -> list[str]:
     ids, notes = result["station"].values, []
     if (unplaced := np.isnan(result["lat"].values + result["lon"].values)).any() and len(ids) > 1:
         way_out = "" if has_list else " A station list (--stations) would help."
-        notes.append(f"Filled without coordinates, from history alone: {listed(ids[unplaced].tolist())}.{way_out}")
-    for name in names:
+        notes.append(f"Filled without coordinates, from history alone: {format_list(ids[unplaced].tolist())}.{way_out}")
+    for name in series_names(result):
         reasons = result[f"{name}_reason"].values
         counts = np.bincount(reasons.ravel(), minlength=len(Reason))
         parts = [f"{counts[reason]:,} as {why}" for reason, why in WHY_MISSING.items() if counts[reason]]
         if parts:
             notes.append(f"{name} is left missing: {'; '.join(parts)}.")
         if len(lacking := ids[(reasons == Reason.NOT_MEASURED).any(axis=0)]):
-            notes[-1] += f" It is not measured at {listed(lacking.tolist(), 6)}."
+            notes[-1] += f" It is not measured at {format_list(lacking.tolist(), 6)}."
     return notes

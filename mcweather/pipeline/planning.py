@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from mcweather.config import Network
+from mcweather.core.times import ALL_TIME, Period
 from mcweather.store import work
+from mcweather.store.axes import read_sensors, span
 from mcweather.store.database import Transaction
 from mcweather.store.observations import catch_up_outages
-from mcweather.store.sensors import ALL_TIME, read_sensors, span
-from mcweather.times import Period
 
 # A changed observation alters the checks and estimates this far around it.
 REACH = timedelta(days=1)
@@ -22,15 +22,17 @@ LOOKAHEAD = timedelta(days=3)
 
 def plan(tx: Transaction, network: Network, as_of: datetime, settings: str, wanted: Period | None) -> datetime | None:
     """Add to the planned periods whatever has changed, and `wanted`. Returns the watermark: the latest observation."""
-    (last,) = tx.rows("SELECT end_time, settings FROM networks WHERE id = :network")
+    horizon = tx.time("SELECT end_time FROM networks WHERE id = :network")
     # Never earlier than the last run's, or a repeat of an old night would refill it from less data.
-    held = span(tx, "observations", Period(ALL_TIME.start, max(as_of, last["end_time"] or as_of)))
+    held = span(tx, "observations", Period(ALL_TIME.start, max(as_of, horizon or as_of)))
     if held is None:
         return None
     week = Period(held.end - timedelta(network.refill_days) + network.step, held.end)
     changes = work.merged(work.take_changes(tx, held.end, network.step), REACH)
     fresh = [_affected(tx, change, week) for change in changes]
-    if settings != last["settings"] or any(period.end >= week.start for period in fresh):
+    if settings != tx.value("SELECT settings FROM networks WHERE id = :network") or any(
+        period.end >= week.start for period in fresh
+    ):
         fresh.append(week)
     if wanted:
         fresh.append(Period(max(wanted.start, held.start), min(wanted.end, held.end)))
@@ -52,7 +54,7 @@ def plan(tx: Transaction, network: Network, as_of: datetime, settings: str, want
 
 def context(tx: Transaction, period: Period, history: timedelta, step: timedelta) -> Period:
     """The observations to learn from. At the start of a record, later weeks make up for the lack of earlier ones."""
-    horizon = tx.value("SELECT end_time FROM networks WHERE id = :network")
+    horizon = tx.time("SELECT end_time FROM networks WHERE id = :network") or period.end
     earlier = span(tx, "observations", Period(period.start - history, period.start))
     start = earlier.start if earlier else period.start
     ahead = max(LOOKAHEAD, history - (period.start - start))
@@ -63,17 +65,13 @@ def context(tx: Transaction, period: Period, history: timedelta, step: timedelta
 
 def with_whole_totals(tx: Transaction, period: Period, horizon: datetime) -> Period:
     """Widened so that no outage that a catch-up total covers is refilled in part, which would change its sum."""
-    start, end = period
-    while (outages := catch_up_outages(tx, start)) and period.start - start < SILENCE:
-        start = min(outage.start for outage in outages)
-    while (outages := catch_up_outages(tx, end)) and end - period.end < SILENCE and end < horizon:
-        end = min(max(outage.end for outage in outages), horizon)
-    return Period(start, end)
+    start = min([period.start, *(outage.start for outage in catch_up_outages(tx, period.start))])
+    return Period(start, min(max([period.end, *(outage.end for outage in catch_up_outages(tx, period.end))]), horizon))
 
 
 def _variables(tx: Transaction, network: Network) -> list[str]:
     observed = set(read_sensors(tx)["variable"])
-    return [name for name in network.variables or network.fill.table if name in observed]
+    return [name for name in network.variables or network.fill.known_variables if name in observed]
 
 
 def _affected(tx: Transaction, change: Period, week: Period) -> Period:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mcweather.config import DEFAULT_NAME, FORMAT, load_config
 from mcweather.errors import ConfigError
-from mcweather.sources.feeds.settings import FEED_NAMES
+from mcweather.sources.settings import FEED_NAMES
 
 _HEAD = """\
 # Paths are relative to this file. docs/configuration.md lists every setting.

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from mcweather.config import Network
+from mcweather.core.times import Period, as_json
 from mcweather.errors import McweatherError
 from mcweather.pipeline import health
 from mcweather.pipeline.ingest import Ingested
 from mcweather.store import series
 from mcweather.store.network import NetworkStore
-from mcweather.times import Period, as_json
+from mcweather.store.runs import Run
 
 
 @dataclass(frozen=True)
@@ -48,19 +49,19 @@ class RunFailed(McweatherError):
 def summarise(
     network: Network,
     store: NetworkStore,
-    run: dict[str, Any],
+    run: Run,
     ingested: Ingested,
     failures: dict[str, str],
     files: list[Path],
     state: health.Health,
 ) -> Summary:
-    period = Period(run["start_time"], run["end_time"]) if run["end_time"] else None
+    period = Period(run.start_time, run.end_time) if run.start_time and run.end_time else None
     if period is None and (held := series.extent(store)):
         period = Period(max(held.start, held.end - timedelta(network.refill_days) + network.step), held.end)
     return Summary(
         network=network.name,
-        run=run["id"],
-        refilled=run["end_time"] is not None,
+        run=run.id,
+        refilled=run.end_time is not None,
         start=period.start if period else None,
         end=period.end if period else None,
         counts=series.count_statuses(store, period) if period else {},

@@ -1,14 +1,14 @@
 """A run's files in the network's work folder, through which its steps hand each other arrays.
 
-Arrays are mapped rather than read, so a step pays only for the stations and variables that it touches.
+Arrays are mapped rather than read, which NetCDF-4 does not allow. So a step pays only for what it touches.
 """
 
 import json
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from uuid import uuid4
 
@@ -16,9 +16,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from mcweather.core.atomic import replacing
+from mcweather.core.observations import Observations
+from mcweather.core.stations import COLUMNS, Stations
+from mcweather.core.times import Period
 from mcweather.errors import StoreError
-from mcweather.store.atomic import replacing
-from mcweather.times import Period
+from mcweather.variables import Variable
 
 _DESCRIPTION = "dataset.json"
 
@@ -33,17 +36,16 @@ class Workspace:
     def of(cls, work: Path, run: int, period: Period) -> "Workspace":
         return cls(work / f"run-{run}" / f"{period.start:%Y%m%dT%H%M}-{period.end:%Y%m%dT%H%M}")
 
-    def save_checked(self, checked: xr.Dataset, stations: pd.DataFrame) -> None:
+    def save_checked(self, checked: Observations) -> None:
         with self._writing():
             with replacing(self.folder / "stations.parquet") as staged:
-                stations[["station", "lat", "lon", "altitude", "start", "end"]].to_parquet(staged)
-            _save(checked, self.folder / "checked")
+                checked.stations.table[list(COLUMNS)].to_parquet(staged)
+            _save(replace(checked, stations=Stations()).to_dataset(), self.folder / "checked")
 
-    def checked(self) -> tuple[xr.Dataset, pd.DataFrame | None]:
-        """The checked observations, and the station table if there is one."""
+    def checked(self, known: Mapping[str, Variable]) -> Observations:
         with self._reading():
-            stations = pd.read_parquet(self.folder / "stations.parquet")
-            return _load(self.folder / "checked"), stations if len(stations) else None
+            stations = Stations(pd.read_parquet(self.folder / "stations.parquet"))
+            return Observations.restored(_load(self.folder / "checked"), stations, known)
 
     def save_groups(self, groups: Sequence[Sequence[str]]) -> None:
         with self._writing(), replacing(self.folder / "groups.json") as staged:

@@ -1,1 +1,1 @@
-"""Gridding, checks and gaps."""
+"""The quality checks, and the list of gaps."""

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from mcweather.arrays import Floats, Mask, Times
-from mcweather.graphs.sites import Sites
-from mcweather.quality.series import Series
-from mcweather.solar import sun_height
+from mcweather.core.arrays import Floats, Mask, Times
+from mcweather.core.sites import Sites
+from mcweather.core.solar import sun_height
+from mcweather.quality.traces import Traces
 
 HOUR = np.timedelta64(1, "h")
 
 
-def find_contradictions(series: Series, network: Mapping[str, Series], sites: Sites, times: Times) -> Mask:
+def find_contradictions(series: Traces, network: Mapping[str, Traces], sites: Sites, times: Times) -> Mask:
     variable, found = series.variable, np.zeros(series.values.shape, bool)
     margin = variable.checks.margin
     if above := network.get(variable.at_most or ""):

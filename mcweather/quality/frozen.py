@@ -1,6 +1,6 @@
 """Frozen values: a sensor, a station or the whole network repeating its last reading.
 
-A repeat says little if the sensor is coarse or the variable slow. Each one therefore counts for its *surprise*,
+A repeat says little if the sensor is coarse or the variable slow. Each one therefore counts for its *surprisal*,
 ln(1 + the network's mean change per step / the sensor's resolution), and a stretch must add up to `CONVINCING`.
 """
 
@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import njit
 
-from mcweather.arrays import Floats, Ints, Mask
-from mcweather.quality.series import Neighbours, Series, difference
+from mcweather.core.arrays import Floats, Ints, Mask
+from mcweather.core.compiled import compiled
+from mcweather.quality.traces import Neighbours, Traces, difference
 
 CONVINCING = 45
-GREATEST_SURPRISE = 2.5
+GREATEST_SURPRISAL = 2.5
 # Readings closer in time than this are no separate evidence.
 INDEPENDENT_MINUTES = 5
 # A gap does not end a stretch, but counts for at most this long.
@@ -28,22 +28,22 @@ NETWORK_HOURS = 3
 NETWORK_SHARE = 0.9
 # Stations share their weather, so more of them add no evidence; nor do the coarse ones.
 NETWORK_WITNESSES = 8
-NETWORK_SURPRISE = 0.3
+NETWORK_SURPRISAL = 0.3
 
 
 @dataclass(frozen=True)
 class Repeats:
     """Where one variable stands still."""
 
-    series: Series
+    series: Traces
     present: Mask
     repeated: Mask  # equal to the sensor's previous reading
     telling: Mask  # repeated, and not at rest
     resolution: Floats  # by station
-    surprise: Floats  # by station
+    surprisal: Floats  # by station
 
 
-def find_frozen(network: Mapping[str, Series], neighbours: Mapping[str, Neighbours]) -> dict[str, Mask]:
+def find_frozen(network: Mapping[str, Traces], neighbours: Mapping[str, Neighbours]) -> dict[str, Mask]:
     """Each variable's frozen readings. The first reading of a frozen run is a true one, and is left out."""
     repeats = {name: _find_repeats(series, network) for name, series in network.items()}
     stations = _frozen_stations(list(repeats.values()))
@@ -55,17 +55,17 @@ def find_frozen(network: Mapping[str, Series], neighbours: Mapping[str, Neighbou
     return frozen
 
 
-def _find_repeats(series: Series, network: Mapping[str, Series]) -> Repeats:
+def _find_repeats(series: Traces, network: Mapping[str, Traces]) -> Repeats:
     repeated, smallest, mean_change = _changes(series.values, series.period)
     telling = repeated & ~series.resting(series.values) & (series.variable.checks.frozen_hours is not None)
     if speed := network.get(series.variable.magnitude or ""):
         telling &= ~speed.resting(speed.values)
     weight = min(1, series.step_minutes / INDEPENDENT_MINUTES)
-    surprise = weight * np.minimum(np.log1p(mean_change / np.sqrt(weight) / smallest), GREATEST_SURPRISE)
+    surprisal = weight * np.minimum(np.log1p(mean_change / np.sqrt(weight) / smallest), GREATEST_SURPRISAL)
     # A sensor that has never changed, or only by jumps, has not shown how fine it is.
     shown = np.where(np.isfinite(smallest), smallest, np.median(smallest))
     resolution = np.minimum(shown, series.variable.checks.movement)
-    return Repeats(series, ~np.isnan(series.values), repeated, telling, resolution, surprise.astype(np.float32))
+    return Repeats(series, ~np.isnan(series.values), repeated, telling, resolution, surprisal.astype(np.float32))
 
 
 def _without(repeats: Repeats, frozen: Mask) -> Repeats:
@@ -88,7 +88,7 @@ def _frozen_sensors(repeats: Repeats, neighbours: Neighbours) -> Mask:
         if excused or count < SENSOR_REPEATS:
             continue
         moved = _movement(series, neighbours[station], span) > checks.movement + 2 * repeats.resolution[station]
-        plain = hours >= PATIENCE_ALONE * needed and telling * repeats.surprise[station] >= CONVINCING
+        plain = hours >= PATIENCE_ALONE * needed and telling * repeats.surprisal[station] >= CONVINCING
         frozen[station, span] = moved or plain
     return frozen & repeats.repeated
 
@@ -104,7 +104,7 @@ def _long_runs(repeats: Repeats, hours: float) -> Iterator[tuple[int, slice, flo
         yield station[run], slice(first[run], stop[run]), minutes[run] / 60
 
 
-def _is_at_rest(series: Series, station: int, span: slice, hours: float) -> bool:
+def _is_at_rest(series: Traces, station: int, span: slice, hours: float) -> bool:
     """Whether a run at a resting value is short enough, and was reached or left gently."""
     rest, row = series.variable.checks.rest, series.values[station]
     if rest is None or hours > rest.hours:
@@ -114,7 +114,7 @@ def _is_at_rest(series: Series, station: int, span: slice, hours: float) -> bool
     return not len(around) or bool(np.abs(around - row[span.start]).min() <= rest.within)
 
 
-def _movement(series: Series, neighbours: Ints, span: slice) -> float:
+def _movement(series: Traces, neighbours: Ints, span: slice) -> float:
     """The median of the neighbours' ranges."""
     rows = (row[~np.isnan(row)] for row in series.values[neighbours[neighbours >= 0], span])
     return float(np.median([_extent(row, series.period) for row in rows if len(row) > 1] or [0]))
@@ -145,7 +145,7 @@ def _frozen_stations(variables: list[Repeats]) -> Mask:
         counted = witnesses[station, first:stop] > 1
         if counted.any():
             evidence = sum(
-                each.surprise[station] * (each.telling[station, first:stop] & counted).sum() for each in variables
+                each.surprisal[station] * (each.telling[station, first:stop] & counted).sum() for each in variables
             )
             frozen[station, first:stop] = evidence >= CONVINCING
     return frozen
@@ -157,7 +157,7 @@ def _frozen_network(repeats: Repeats) -> Mask:
     reporting = repeats.present.sum(0, dtype=np.int32)
     quiet = repeats.repeated.sum(0, dtype=np.int32) >= np.maximum(NETWORK_SHARE * reporting, 2)
     frozen = np.zeros_like(repeats.repeated)
-    fine = repeats.surprise >= NETWORK_SURPRISE * min(1, step_minutes / INDEPENDENT_MINUTES)
+    fine = repeats.surprisal >= NETWORK_SURPRISAL * min(1, step_minutes / INDEPENDENT_MINUTES)
     for _, first, stop, _ in _stretches(quiet[None], reporting[None] > 0, step_minutes, NETWORK_HOURS):
         present, repeated = repeats.present[:, first:stop], repeats.repeated[:, first:stop]
         held = np.zeros_like(repeated)
@@ -166,13 +166,13 @@ def _frozen_network(repeats: Repeats) -> Mask:
         telling = held & repeats.telling[:, first:stop] & fine[:, None]
         witnesses = telling.sum(0)
         agreed = (witnesses > 1) & (2 * witnesses > reporting[first:stop])
-        surprise = repeats.surprise @ telling * np.minimum(1, NETWORK_WITNESSES / np.maximum(witnesses, 1))
-        if surprise[agreed].sum() >= CONVINCING:
+        surprisal = repeats.surprisal @ telling * np.minimum(1, NETWORK_WITNESSES / np.maximum(witnesses, 1))
+        if surprisal[agreed].sum() >= CONVINCING:
             frozen[:, first:stop] = held
     return frozen
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _changes(values: Floats, period: float) -> tuple[Mask, Floats, float]:
     """Where a reading repeats the one before; each station's smallest change; the mean change."""
     repeated = np.zeros(values.shape, np.bool_)
@@ -194,7 +194,7 @@ def _changes(values: Floats, period: float) -> tuple[Mask, Floats, float]:
     return repeated, smallest, total / max(count, 1)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _stretches(held: Mask, present: Mask, step_minutes: float, hours: float) -> Ints:
     """Row, first column, stop and minutes of each stretch of `hours` or more in which all `present` are `held`."""
     found = []

@@ -1,36 +1,36 @@
-"""Find the gaps in a matrix, and list those of a result."""
+"""List the gaps of a result."""
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
-from mcweather.arrays import Floats, Ints, Mask
+from mcweather.core.result import series_names
+from mcweather.core.runs import runs
 from mcweather.flags import Reason, Status
 
 
-def runs(mask: Mask) -> tuple[Ints, Ints, Ints]:
-    """The column, first row and length of each run of True down the columns."""
-    column, row = np.nonzero(np.diff(mask.T, axis=1, prepend=False, append=False))
-    return column[::2], row[::2], row[1::2] - row[::2]
-
-
-def steps_to_observations(observed: Mask) -> tuple[Floats, Floats]:
-    """Steps back to the last observation and on to the next, down each column; 0 at one, inf if there is none."""
-    row = np.arange(len(observed), dtype=np.float32).reshape(-1, *[1] * (observed.ndim - 1))
-    last = np.maximum.accumulate(np.where(observed, row, -np.inf), axis=0)
-    following = np.minimum.accumulate(np.where(observed, row, np.inf)[::-1], axis=0)[::-1]
-    return row - last, following - row
-
-
-def gap_depth(observed: Mask) -> Floats:
-    """Steps to the nearest observation in the same column."""
-    return np.minimum(*steps_to_observations(observed))
-
-
 def find_gaps(result: xr.Dataset) -> pd.DataFrame:
-    """A row per unbroken stretch that was filled, or that was left missing for one reason."""
+    """A row per unbroken stretch that was filled, or that was left missing for one reason.
+
+    Parameters
+    ----------
+    result : xarray.Dataset
+        As `mcweather.fill` returns it.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `station`, `variable`, `start`, `end` (included), `steps`, `filled` and `reason`.
+
+    Examples
+    --------
+    >>> import mcweather, pandas as pd
+    >>> times = pd.date_range("2024-06-01", periods=4, freq="10min")
+    >>> table = pd.DataFrame({"time": times, "station": "A", "air_temperature": [10, None, None, 13]})
+    >>> find_gaps(mcweather.fill(table))["steps"].tolist()
+    [2]
+    """
     tables = []
-    for name in (str(name) for name in result if f"{name}_status" in result):
+    for name in series_names(result):
         absent, reasons = result[f"{name}_status"].values != Status.OBSERVED, result[f"{name}_reason"].values
         for reason in Reason:
             column, first, length = runs(absent & (reasons == reason))

@@ -1,10 +1,10 @@
 """Steps and spikes: changes too sudden to be weather."""
 
 import numpy as np
-from numba import njit
 
-from mcweather.arrays import Floats, Mask
-from mcweather.quality.series import GROWTH, Series, difference
+from mcweather.core.arrays import Floats, Mask
+from mcweather.core.compiled import compiled
+from mcweather.quality.traces import GROWTH, Traces, difference
 
 # Readings further apart than this are not compared, unless they are consecutive.
 REACH_MINUTES = 60
@@ -13,7 +13,7 @@ WIDEST_SPIKE_MINUTES = 30
 LONGEST_PLATEAU_MINUTES = 1440
 
 
-def find_spikes(series: Series) -> Mask:
+def find_spikes(series: Traces) -> Mask:
     """Readings that leave the series and return to it at once."""
     if (limit := series.variable.checks.spike) is None:
         return np.zeros(series.values.shape, bool)
@@ -21,7 +21,7 @@ def find_spikes(series: Series) -> Mask:
     return _spikes(series.values, _limits(series, limit), widest, 2.0, series.period)
 
 
-def find_steps(series: Series) -> Mask:
+def find_steps(series: Traces) -> Mask:
     """The first reading after a jump, and the rest up to the jump back if that follows within a day."""
     checks = series.variable.checks
     if checks.step is None:
@@ -37,13 +37,13 @@ def find_steps(series: Series) -> Mask:
     return found & ~series.resting(series.values) if checks.rest and np.isinf(checks.rest.within) else found
 
 
-def _limits(series: Series, limit: float) -> Floats:
+def _limits(series: Traces, limit: float) -> Floats:
     """By the number of steps between two readings. The last stands for all that are out of reach."""
     lags = np.arange(max(1, int(REACH_MINUTES / series.step_minutes)) + 1)
     return np.append(series.per_step(limit) * lags**GROWTH, np.inf)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _steps(values: Floats, limits: Floats, period: float) -> Mask:
     found = np.zeros(values.shape, np.bool_)
     for station, row in enumerate(values):
@@ -56,7 +56,7 @@ def _steps(values: Floats, limits: Floats, period: float) -> Mask:
     return found
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _spikes(values: Floats, limits: Floats, widest: int, wide_factor: float, period: float) -> Mask:
     found = np.zeros(values.shape, np.bool_)
     for station, row in enumerate(values):
@@ -71,7 +71,7 @@ def _spikes(values: Floats, limits: Floats, widest: int, wide_factor: float, per
     return found
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _return_after(
     row: Floats, before: int, first: int, limits: Floats, widest: int, wide_factor: float, period: float
 ) -> int:

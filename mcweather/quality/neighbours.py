@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy.ndimage import uniform_filter1d
 
-from mcweather.arrays import Floats, Ints, Mask
-from mcweather.quality.peers import Peers, row_medians
-from mcweather.quality.series import Neighbours, Series, difference
+from mcweather.core.arrays import Floats, Ints, Mask
+from mcweather.core.compiled import compiled
+from mcweather.quality.peers import Neighbourhoods, row_medians
+from mcweather.quality.traces import Neighbours, Traces, difference
 
 # A station's tolerance is the variable's `departure`, or this many times its own median departure if that is more.
 # It widens while the neighbours disagree among themselves, as under an inversion.
@@ -32,12 +32,12 @@ NOISE_OVER_NEIGHBOURS = 3
 class Hourly:
     """A series by clock hour, a row per station."""
 
-    series: Series
+    series: Traces
     means: Floats
     roughness: Floats  # the mean distance of a reading from the middle of the two around it
 
 
-def by_hour(series: Series, network: Mapping[str, Series], hour_of: Ints) -> Hourly:
+def by_hour(series: Traces, network: Mapping[str, Traces], hour_of: Ints) -> Hourly:
     """`hour_of` numbers each instant's hour from 0."""
     values = series.values
     if speed := network.get(series.variable.magnitude or ""):
@@ -45,7 +45,7 @@ def by_hour(series: Series, network: Mapping[str, Series], hour_of: Ints) -> Hou
     return Hourly(series, *_summarise(values, hour_of, series.period))
 
 
-def find_departures(network: Mapping[str, Hourly], peers: Mapping[str, Peers]) -> dict[str, Mask]:
+def find_departures(network: Mapping[str, Hourly], peers: Mapping[str, Neighbourhoods]) -> dict[str, Mask]:
     """The hours in which a station stands apart from its neighbours, for each variable that has the check."""
     excess = {
         name: _in_tolerances(hourly, peers[name], least)
@@ -83,7 +83,7 @@ def _running_mean(values: Floats) -> Floats:
     return uniform_filter1d(np.where(present, values, 0), NOISE_HOURS + 1) / np.where(share > 0.5, share, np.nan)
 
 
-def _in_tolerances(hourly: Hourly, peers: Peers, least: float) -> Floats:
+def _in_tolerances(hourly: Hourly, peers: Neighbourhoods, least: float) -> Floats:
     """The departure from the neighbours' mean, counted as far as half of it lies beyond their range."""
     series = hourly.series
     typical, beyond, discord = _departures(hourly.means, peers.rows, peers.offsets, series.period)
@@ -94,7 +94,7 @@ def _in_tolerances(hourly: Hourly, peers: Peers, least: float) -> Floats:
     return departure / np.hypot(usual[:, None], discord)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _summarise(values: Floats, hour_of: Ints, period: float) -> tuple[Floats, Floats]:
     means = np.full((len(values), hour_of[-1] + 1), np.nan, np.float32)
     roughness = means.copy()
@@ -118,7 +118,7 @@ def _summarise(values: Floats, hour_of: Ints, period: float) -> tuple[Floats, Fl
     return means, roughness
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _departures(means: Floats, neighbours: Neighbours, offsets: Floats, period: float) -> tuple[Floats, Floats, Floats]:
     """From what the neighbours imply: the departure from their mean, the part beyond their range, and that range."""
     typical = np.full(means.shape, np.nan, np.float32)
@@ -145,7 +145,7 @@ def _departures(means: Floats, neighbours: Neighbours, offsets: Floats, period: 
     return typical, beyond, discord
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _mark_lasting(excess: Floats, hours: int, level: float, found: Mask) -> None:
     """Mark the windows that are mostly past `level` on one side, and on from them while half of it is kept up."""
     for station, row in enumerate(excess):

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
-from mcweather.arrays import Floats, Ints
-from mcweather.graphs.sites import Sites
-from mcweather.quality.series import Neighbours, difference
+from mcweather.core.arrays import Floats, Ints
+from mcweather.core.compiled import compiled
+from mcweather.core.sites import Sites
+from mcweather.quality.traces import Neighbours, difference
 
 PEERS = 6
 CANDIDATES = 14
@@ -17,20 +17,20 @@ MOST_HOURS = 160
 
 
 @dataclass(frozen=True)
-class Peers:
+class Neighbourhoods:
     """The nearby stations that follow each one best, and its usual difference from each."""
 
     rows: Neighbours
     offsets: Floats
 
 
-def choose_peers(hourly: Floats, sites: Sites, period: float) -> Peers:
+def choose_peers(hourly: Floats, sites: Sites, period: float) -> Neighbourhoods:
     """From the hourly means of one variable, a row per station."""
     candidates = _candidates(sites, np.flatnonzero(~np.isnan(hourly).all(1)))
     offsets, spread = _densest_half(_sample_differences(hourly, candidates, period))
     best = np.argsort(spread, axis=1, kind="stable")[:, :PEERS]
     rows = np.where(np.isnan(spread), -1, candidates)
-    return Peers(np.take_along_axis(rows, best, 1), np.take_along_axis(offsets, best, 1))
+    return Neighbourhoods(np.take_along_axis(rows, best, 1), np.take_along_axis(offsets, best, 1))
 
 
 def row_medians(values: Floats) -> Floats:
@@ -66,7 +66,7 @@ def _candidates(sites: Sites, measuring: Ints) -> Neighbours:
     return candidates
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _sample_differences(hourly: Floats, candidates: Neighbours, period: float) -> Floats:
     """(station, candidate, sample), at hours spread evenly over those that the station has."""
     differences = np.full((*candidates.shape, MOST_HOURS), np.nan, np.float32)

@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from mcweather.core.result import series_names
 from mcweather.filling.settings import FillSettings
 from mcweather.flags import Reason, Status
 from mcweather.variables import Variable
@@ -15,22 +16,13 @@ STATES = (*(status.name.lower() for status in Status), "not measured")
 COLOURS = dict(zip(STATES, ("#d3dee6", "#1c78c0", "#eba000", "#43203a", "#ffffff"), strict=True))
 INK = "#24313b"
 
-REASONS = {
-    Reason.NONE: "",
-    Reason.NETWORK_SILENT: "the whole network was silent",
-    Reason.NOT_MEASURED: "the station does not measure this",
-    Reason.OUT_OF_SERVICE: "the station was out of service",
-    Reason.FAR_FROM_OBSERVATIONS: "too long from the station's nearest observation",
-    Reason.NO_EVIDENCE: "nothing to estimate from",
-    Reason.NEEDS_AUTOENCODER: "needs the autoencoder extra",
-}
 UNIT_SYMBOLS = {"degC": "°C", "m s-1": "m/s", "W m-2": "W/m²", "degree": "°", "1": ""}
 
 
 def variables_of(result: xr.Dataset, settings: FillSettings | None) -> dict[str, Variable]:
     """The variables that `result` holds, in the table's order."""
-    table = (settings or FillSettings()).table
-    held = [str(name) for name in result.data_vars if f"{name}_status" in result]
+    table = (settings or FillSettings()).known_variables
+    held = series_names(result)
     known = {name: variable for name, variable in table.items() if name in held}
     return known | {name: Variable(name=name) for name in held if name not in table}
 

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from mcweather.arrays import Mask, Times
-from mcweather.flags import SUSPECT, Check, Reason, Status
-from mcweather.report.appearance import NOT_DUE, REASONS, matrix, states_of, title_of
+from mcweather.core.arrays import Mask, Times
+from mcweather.core.series import failed
+from mcweather.core.times import DAY
+from mcweather.flags import SUSPECT, WHY_MISSING, Check, Reason, Status
+from mcweather.report.appearance import NOT_DUE, matrix, states_of, title_of
 from mcweather.variables import Variable
 
-DAY = np.timedelta64(24, "h")
 TOLERATED_MISSING = 0.01
 SILENT_HOURS = 6
 ABSENT_SHARE = 0.25
@@ -29,7 +30,7 @@ FAULTS = {
 
 
 @dataclass(frozen=True)
-class Tally:
+class StatusCounts:
     """One variable's values by status, without those that were not due."""
 
     variable: Variable
@@ -61,24 +62,24 @@ class Visit:
 
 def last_day(result: xr.Dataset) -> xr.Dataset:
     times = result["time"].to_numpy()
-    return result.isel(time=slice(np.searchsorted(times, times[-1] - DAY, "right"), None))
+    return result.isel(time=slice(np.searchsorted(times, times[-1] - np.timedelta64(DAY), "right"), None))
 
 
-def tally(result: xr.Dataset, variable: Variable) -> Tally:
+def tally(result: xr.Dataset, variable: Variable) -> StatusCounts:
     states = states_of(result, variable.name)
     reasons = np.bincount(matrix(result, f"{variable.name}_reason")[states == Status.MISSING].astype(int))
-    return Tally(
+    return StatusCounts(
         variable,
         {status.name.lower(): int((states == status).sum()) for status in Status},
         {Reason(code): int(count) for code, count in enumerate(reasons) if count},
     )
 
 
-def judge(tallies: Sequence[Tally], alarms: Sequence[str], nightly: bool) -> Verdict:
+def judge(tallies: Sequence[StatusCounts], alarms: Sequence[str], nightly: bool) -> Verdict:
     missing = sum(each.counts["missing"] for each in tallies)
     total = sum(each.total for each in tallies)
     details = [
-        f"{count:,} left missing: {REASONS[reason]}."
+        f"{count:,} left missing: {WHY_MISSING[reason]}."
         for reason in Reason
         if reason and (count := sum(each.reasons.get(reason, 0) for each in tallies))
     ]
@@ -139,13 +140,13 @@ def _troubles(result: xr.Dataset, name: str, due: Mask, step_hours: float) -> It
     yield "Often absent", absent & (often | flickering), flickering
 
     for problem, (bits, hours) in FAULTS.items():
-        failed = (qc & bits > 0) & (qc & int(Check.REINSTATED | Check.EXCLUDED) == 0)
-        failed &= (failed.sum(1) <= np.maximum(reported.sum(1) / 2, 1))[:, None]
-        yield problem, failed & lasting(failed, hours), lasting(failed[recent], hours)
+        cells = failed(qc, bits) & ~failed(qc, int(Check.EXCLUDED))
+        cells &= (cells.sum(1) <= np.maximum(reported.sum(1) / 2, 1))[:, None]
+        yield problem, cells & lasting(cells, hours), lasting(cells[recent], hours)
 
 
 def _when(times: Times, first: int, last: int) -> str:
-    pattern = "%d %b %H:%M" if times[-1] - times[0] < 300 * DAY else "%d %b %Y %H:%M"
+    pattern = "%d %b %H:%M" if times[-1] - times[0] < np.timedelta64(300 * DAY) else "%d %b %Y %H:%M"
     since, until = (pd.Timestamp(times[row]).strftime(pattern).lstrip("0") for row in (first, last))
     if last < len(times) - 1:
         return f"{since} to {until}"

@@ -1,21 +1,21 @@
 """The report: one HTML file that needs no server and no network."""
 
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from plotly.offline import get_plotlyjs
 
 from mcweather import __version__
+from mcweather.core.atomic import replacing
 from mcweather.evaluation.scores import GAP_CLASSES, NORMAL_90
 from mcweather.filling.settings import FillSettings
-from mcweather.flags import SUSPECT, Check, Method
+from mcweather.flags import SUSPECT, WHY_MISSING, Check, Method, words
 from mcweather.report import appearance, findings, payload
 from mcweather.report.station_map import station_map
-from mcweather.store.atomic import replacing
 from mcweather.variables import Variable
 
 TEMPLATES = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
@@ -90,19 +90,18 @@ def _contents(
         "states": appearance.STATES,
         "colours": list(appearance.COLOURS.values()),
         "ink": appearance.INK,
-        "reasons": {int(reason): words for reason, words in appearance.REASONS.items()},
-        "methods": {int(method): method.name.lower().replace("_", " ") for method in Method},
-        "checks": {int(bit): name.lower().replace("_", " ") for name, bit in Check.__members__.items()},
+        "reasons": {0: ""} | {int(reason): why for reason, why in WHY_MISSING.items()},
+        "methods": {code: word.replace("_", " ") for code, word in words(Method).items()},
+        "checks": {bit: word.replace("_", " ") for bit, word in words(Check).items()},
         "suspect": SUSPECT,
         "gapClasses": GAP_CLASSES,
         "normal90": NORMAL_90,
     }
-    plotly = files("plotly") / "package_data" / "plotly.min.js"
     return {
         "data": data,
         "start": times[0],
         "end": times[-1],
         "step_hours": step / pd.Timedelta(hours=1),
         "visits": visits,
-        "plotly": plotly.read_text(encoding="utf-8"),
+        "plotly": get_plotlyjs(),
     }

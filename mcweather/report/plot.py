@@ -1,7 +1,5 @@
 """Plots of a result of `mcweather.fill`, for notebooks. Each returns its matplotlib axes."""
 
-from collections.abc import Sequence
-from difflib import get_close_matches
 from math import ceil
 
 import matplotlib.dates as mdates
@@ -14,10 +12,11 @@ from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 from scipy.ndimage import binary_dilation
 
+from mcweather.core import messages
 from mcweather.errors import InputError
 from mcweather.evaluation.scores import NORMAL_90
 from mcweather.filling.settings import FillSettings
-from mcweather.flags import Status
+from mcweather.flags import ESTIMATED, Status
 from mcweather.report import appearance
 from mcweather.report.appearance import COLOURS, INK
 from mcweather.report.station_map import station_map
@@ -30,15 +29,32 @@ MOST_LABELS = 60
 def series(
     result: xr.Dataset, variable: str, station: str, *, settings: FillSettings | None = None, ax: Axes | None = None
 ) -> Axes:
-    """One station's observations, its estimates with their 90% band, and its rejected readings."""
-    chosen = _variable(result, variable, settings)
-    column = _position("station", station, [str(each) for each in result["station"].to_numpy()])
+    """One station's observations, its estimates with their 90% band, and its rejected readings.
+
+    Parameters
+    ----------
+    result : xarray.Dataset
+        As `mcweather.fill` returns it.
+    variable, station : str
+    settings : FillSettings, optional
+        Those of the fill, if it had any.
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> import mcweather
+    >>> from mcweather.simulation.network import simulate
+    >>> result = mcweather.fill(simulate(stations=5, days=2, variables=["air_temperature"]).observed)
+    >>> ax = mcweather.plot.series(result, "air_temperature", "S001")
+    """
+    chosen, ids = _variable(result, variable, settings), result["station"].to_numpy().astype(str).tolist()
+    column = ids.index(*messages.chosen(str(station), ids, "The result has no station"))
     one = result.isel(station=column)
     times, values, status, error, original = (
         one[name].to_numpy()
         for name in ("time", variable, f"{variable}_status", f"{variable}_standard_error", f"{variable}_original")
     )
-    observed, estimated = status == Status.OBSERVED, np.isin(status, (Status.FILLED, Status.REPLACED))
+    observed, estimated = status == Status.OBSERVED, np.isin(status, ESTIMATED)
     jumps = chosen.kind in ("direction", "categorical")
     # A line of estimates reaches to the observations on either side, so that a single estimate is a line too.
     spells = np.where(estimated if jumps else binary_dilation(estimated), values, np.nan)
@@ -67,7 +83,22 @@ def series(
 
 
 def availability(result: xr.Dataset, variable: str, *, ax: Axes | None = None) -> Axes:
-    """Each station's status over time. Where steps share a column of the picture, the worst one shows."""
+    """Each station's status over time. Where steps share a column of the picture, the worst one shows.
+
+    Parameters
+    ----------
+    result : xarray.Dataset
+        As `mcweather.fill` returns it.
+    variable : str
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> import mcweather
+    >>> from mcweather.simulation.network import simulate
+    >>> result = mcweather.fill(simulate(stations=5, days=2, variables=["air_temperature"]).observed)
+    >>> ax = mcweather.plot.availability(result, "air_temperature")
+    """
     chosen = _variable(result, variable, None)
     states, labels = appearance.states_of(result, variable), appearance.station_labels(result)
     stride = ceil(len(states) / MOST_COLUMNS)
@@ -93,7 +124,23 @@ def availability(result: xr.Dataset, variable: str, *, ax: Axes | None = None) -
 
 
 def graph(result: xr.Dataset, *, settings: FillSettings | None = None, ax: Axes | None = None) -> Axes:
-    """A map of the stations, coloured by altitude, and the links between neighbours that GRALS uses."""
+    """A map of the stations, coloured by altitude, and the links between neighbours that GRALS uses.
+
+    Parameters
+    ----------
+    result : xarray.Dataset
+        As `mcweather.fill` returns it.
+    settings : FillSettings, optional
+        Those of the fill, if it had any.
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> import mcweather
+    >>> from mcweather.simulation.network import simulate
+    >>> result = mcweather.fill(simulate(stations=5, days=2, variables=["air_temperature"]).observed)
+    >>> ax = mcweather.plot.graph(result)
+    """
     layout = station_map(result, settings)
     if not layout.sites.located.any():
         raise InputError("No station has coordinates, so there is no map to draw. Give the data `lat` and `lon`.")
@@ -120,15 +167,8 @@ def _variable(result: xr.Dataset, name: str, settings: FillSettings | None) -> V
     variables = appearance.variables_of(result, settings)
     if not variables:
         raise InputError("This dataset holds no filled variable. Plot what `mcweather.fill` returns.")
-    _position("variable", name, list(variables))
+    messages.chosen(name, list(variables), "The result has no variable")
     return variables[name]
-
-
-def _position(kind: str, wanted: str, known: Sequence[str]) -> int:
-    if str(wanted) not in known:
-        nearest = ", ".join(get_close_matches(str(wanted), known, cutoff=0))
-        raise InputError(f'The result has no {kind} "{wanted}". The nearest: {nearest}.')
-    return known.index(str(wanted))
 
 
 def _axes(width: float, height: float) -> Axes:

@@ -7,12 +7,12 @@ import numpy as np
 import xarray as xr
 from scipy import sparse
 
-from mcweather.arrays import Floats, Ints
+from mcweather.core.arrays import Floats, Ints
+from mcweather.core.sites import Sites
 from mcweather.filling.settings import FillSettings
-from mcweather.graphs.sites import Sites
-from mcweather.graphs.spatial import neighbour_graph
 from mcweather.methods import grals
 from mcweather.methods.base import load_method
+from mcweather.methods.graphs import neighbour_graph
 
 
 @dataclass(frozen=True)

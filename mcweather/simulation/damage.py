@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcweather.arrays import Floats
+from mcweather.core.arrays import Floats
 from mcweather.simulation.fields import Fields
 
 # Instruments that a share of the stations lack, by the variables that each one gives.

@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 import xarray as xr
 
+from mcweather.core.atomic import replacing
 from mcweather.errors import InputError
 from mcweather.simulation.network import PRESENT_WEATHER, Simulation, simulate
-from mcweather.store.atomic import replacing
 
 STATIONS = 50
 DAYS = 14

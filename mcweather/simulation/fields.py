@@ -6,7 +6,7 @@ from zlib import crc32
 import numpy as np
 from scipy.signal import lfilter
 
-from mcweather.arrays import Floats
+from mcweather.core.arrays import Floats
 from mcweather.simulation.terrain import Terrain
 
 WAVES = 32

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcweather.arrays import Floats
+from mcweather.core.arrays import Floats
 
 KM2_PER_STATION = 200
 KM_PER_DEGREE = 111.2

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from mcweather import solar
-from mcweather.arrays import Floats
-from mcweather.graphs.sites import Sites
+from mcweather.core import solar
+from mcweather.core.arrays import Floats
+from mcweather.core.sites import Sites
 from mcweather.simulation.fields import Fields
 from mcweather.variables import Variable
 

@@ -1,7 +1,6 @@
 """What a source is, and the two tables that it hands over.
 
-Observations, a row per value, already on the network's grid and in each variable's own units:
-
+Readings, a row per value, in each variable's own units. They are stored as they are, and gridded when they are used:
     time      UTC without a zone, marking the end of the interval
     station   text
     variable  a name from the variable table
@@ -10,12 +9,10 @@ Observations, a row per value, already on the network's grid and in each variabl
     flag      optional: the provider's own quality flag, as text
     level     optional: how far the provider has checked the value; a lower level never replaces a higher
     retracted optional: true withdraws the stored value
+    form, interval_seconds  optional: as in `core.readings`
 
-Stations, a row per site period: `station` (text), `lat`, `lon`, `altitude` (NaN if unknown), `start`, `end`
-(NaT if open; the period is start <= time < end), and any further columns.
-
-Edges (`time`, `station`, `variable`, `value`, `qc`) are raw readings at the two ends of a delivery. They are kept so
-that an interval, or a counter's step, that straddles two deliveries can be completed when the second one arrives.
+Stations, a row per site period: `station`, `lat`, `lon`, `altitude` (NaN if unknown), `start`, `end` (NaT if open; the
+period is start <= time < end), and any further columns.
 """
 
 from __future__ import annotations
@@ -43,10 +40,8 @@ class Request:
     seen: Mapping[str, str] = field(default_factory=dict)
     # Where each delivery that has been failing must be read from, if earlier than `since`.
     behind: Mapping[str, datetime] = field(default_factory=dict)
-    # The stamp last stored under each delivery's name.
-    stamps: Mapping[str, str] = field(default_factory=dict)
-    # The source's stored edges from one time to another, inclusive.
-    edges: Callable[[datetime, datetime], pd.DataFrame | None] = lambda start, end: None
+    # The `file_state` last stored under each delivery's name.
+    file_states: Mapping[str, str] = field(default_factory=dict)
     # The ids of the station list.
     stations: Collection[str] = ()
 
@@ -62,10 +57,8 @@ class Delivery:
     fingerprint: str | None = None
     # Remarks for the run's summary, added while reading.
     notes: list[str] = field(default_factory=list)
-    # Tables of edges, added while reading, to be stored with the observations.
-    edges: list[pd.DataFrame] = field(default_factory=list)
     # Cheap to get, and changes whenever the content may have: a file's size and time.
-    stamp: str | None = None
+    file_state: str | None = None
 
 
 class Source:

@@ -4,14 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 
 import pandas as pd
 
-from mcweather.quality.slots import Grid
-from mcweather.quality.steps import SECOND, checked_step
 from mcweather.sources.base import Delivery, Request
-from mcweather.sources.layout import Vocabulary
-from mcweather.sources.reader import Reader
+from mcweather.sources.formats.table import Table, frame_table
+from mcweather.sources.parsing.layout import Vocabulary
+from mcweather.sources.parsing.reader import Reader
+from mcweather.sources.parsing.spool import Spool
 from mcweather.sources.settings import Declarations
-from mcweather.sources.spool import Spool
-from mcweather.sources.table import Table, frame_table
 
 
 def delivery_of(
@@ -20,7 +18,7 @@ def delivery_of(
     request: Request,
     declared: Declarations,
     fingerprint: str | None = None,
-    stamp: str | None = None,
+    file_state: str | None = None,
 ) -> Delivery:
     """`add` gives a reader the tables, when the delivery is read."""
 
@@ -28,10 +26,10 @@ def delivery_of(
         with Spool() as spool:
             reader = Reader(Vocabulary(declared, request.variables, request.stations), spool)
             add(reader)
-            yield from reader.observations(Grid(checked_step(request.step.total_seconds() * SECOND)), request.edges)
-            delivery.notes[:], delivery.edges[:] = reader.notes(), reader.edges
+            yield from map(reader.frame, reader.readings())
+            delivery.notes[:] = reader.notes()
 
-    delivery = Delivery(name, read, fingerprint, stamp=stamp)
+    delivery = Delivery(name, read, fingerprint, file_state=file_state)
     return delivery
 
 
@@ -43,7 +41,29 @@ def table_delivery(
     *,
     fingerprint: str | None = None,
 ) -> Delivery:
-    """A delivery of pandas tables in any layout, which are read as a file would be: names, zones, units and step."""
+    """A delivery of pandas tables in any layout, which are read as a file would be.
+
+    Parameters
+    ----------
+    name : str
+        Under which it is recorded.
+    frames : callable
+        Gives the tables. It is called only when the delivery is read.
+    request : Request
+        As `Source.deliveries` was given it.
+    declared : Declarations, optional
+    fingerprint : str, optional
+        Of the content. What was stored once is not read again.
+
+    Examples
+    --------
+    >>> from datetime import datetime, timedelta
+    >>> from mcweather.variables import VARIABLES
+    >>> request = Request(datetime(2024, 6, 1), datetime(2024, 6, 2), timedelta(minutes=10), VARIABLES)
+    >>> frame = pd.DataFrame({"time": [request.since], "station": "A", "Temp (K)": 280.15})
+    >>> next(table_delivery("mast", lambda: [frame], request).read())["value"].tolist()
+    [7.0]
+    """
 
     def tables() -> Iterator[Table]:
         row = 1

@@ -11,9 +11,9 @@ from pathlib import Path
 from mcweather.errors import InputError, SourceError
 from mcweather.sources.base import Delivery, Request, Source
 from mcweather.sources.deliveries import delivery_of
-from mcweather.sources.formats import BINARY, is_data, open_tables, reading
-from mcweather.sources.layout import NoObservationsError, Vocabulary, find_layout
-from mcweather.sources.reader import Reader
+from mcweather.sources.formats.files import BINARY, is_data, open_tables, reading
+from mcweather.sources.parsing.layout import NoObservationsError, Vocabulary, find_layout
+from mcweather.sources.parsing.reader import Reader
 from mcweather.sources.settings import FileSettings
 
 SETTLE_SECONDS = 2
@@ -54,28 +54,28 @@ class FolderSource(Source):
         if files is None:
             raise SourceError(f"{self.path} does not exist. Create the folder, or correct the source's path.")
         words = Vocabulary(self.settings, request.variables, request.stations)
-        states = {}
+        found = {}
         for name, path in files.items():
             with suppress(FileNotFoundError):
-                states[name] = path.stat()
-        for name in sorted(states, key=lambda name: states[name].st_mtime_ns):
-            path, stamp = files[name], self._stamp(files[name])
-            if request.stamps.get(name) != stamp:
-                add = partial(self._add, path, name, stamp)
-                yield delivery_of(name, add, request, self.settings, self._fingerprint(path, name, words), stamp)
+                found[name] = path.stat()
+        for name in sorted(found, key=lambda name: found[name].st_mtime_ns):
+            path, state = files[name], self._state(files[name])
+            if request.file_states.get(name) != state:
+                add = partial(self._add, path, name, state)
+                yield delivery_of(name, add, request, self.settings, self._fingerprint(path, name, words), state)
 
-    def _stamp(self, path: Path) -> str:
+    def _state(self, path: Path) -> str:
         try:
             state = path.stat()
         except OSError:
             return ""
         return f"{state.st_size}:{state.st_mtime_ns}:{state.st_ctime_ns}"
 
-    def _add(self, path: Path, name: str, stamp: str, reader: Reader) -> None:
+    def _add(self, path: Path, name: str, state: str, reader: Reader) -> None:
         with reading(name):
             _await_last_line(path)
             reader.add(open_tables(path, name, self.settings, reader.words.score))
-        if self._stamp(path) != stamp:
+        if self._state(path) != state:
             raise InputError(f"{name} is still being written. It will be read on the next run.")
 
     def _fingerprint(self, path: Path, name: str, words: Vocabulary) -> str | None:

@@ -1,40 +1,53 @@
 """Files to one gridded dataset in memory, for a one-off job."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from mcweather.arrays import Ints
+from mcweather.core import steps
+from mcweather.core.arrays import Ints
+from mcweather.core.grid import on_grid
+from mcweather.core.messages import format_list
+from mcweather.core.observations import Observations
+from mcweather.core.progress import Progress, quiet
+from mcweather.core.readings import READING, in_order, stacked
+from mcweather.core.stations import POSITION_LIMITS, Stations
 from mcweather.errors import InputError
-from mcweather.quality import steps
-from mcweather.quality.slots import Grid
 from mcweather.sources.folder import find_files
-from mcweather.sources.formats import open_tables, reading
-from mcweather.sources.ids import unknown_stations
-from mcweather.sources.layout import Vocabulary
-from mcweather.sources.parsing import TableParser
-from mcweather.sources.reader import Reader
+from mcweather.sources.formats.files import open_tables, reading
+from mcweather.sources.formats.table import Batch, distinct
+from mcweather.sources.parsing.cells import TableParser
+from mcweather.sources.parsing.layout import Vocabulary
+from mcweather.sources.parsing.reader import Reader
+from mcweather.sources.parsing.spool import Spool
 from mcweather.sources.settings import Declarations
-from mcweather.sources.spool import Spool
-from mcweather.sources.stations import SITE_LIMITS, read_stations, site_columns
-from mcweather.sources.table import Batch, distinct, listed
+from mcweather.sources.stations import read_stations, site_columns
 from mcweather.variables import VARIABLES, Variable
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """`data` holds NAME and NAME_qc, as `mcweather.fill` takes them. `stations` has a row per site period."""
+    """What files held. `data` and `stations` are as `mcweather.fill` takes them."""
 
-    data: xr.Dataset
+    observations: Observations
     stations: pd.DataFrame | None
-    # How the columns were understood, and what was moved or set aside.
+    # How the columns were understood.
     description: list[str]
-    notes: list[str]
+
+    @cached_property
+    def data(self) -> xr.Dataset:
+        return self.observations.to_dataset()
+
+    @property
+    def notes(self) -> list[str]:
+        """What was moved or set aside."""
+        return self.observations.notes
 
 
 def input_files(paths: Iterable[Path | str]) -> list[Path]:
@@ -55,36 +68,80 @@ def read_files(
     *,
     step_minutes: int | None = None,
     variables: Mapping[str, Variable] = VARIABLES,
-    progress: Callable[[str, float], None] | None = None,
+    progress: Progress | None = None,
 ) -> Inputs:
-    """Read observation files and a station list. Where two files differ on a value, the later one counts."""
+    """Read observation files and a station list. Where two files differ on a value, the later one counts.
+
+    Parameters
+    ----------
+    paths : path or iterable of paths
+        Files, folders or patterns.
+    stations : path, optional
+        The station list.
+    declared : Declarations, optional
+        What the files do not say.
+    step_minutes : int, optional
+        By default, the data's own.
+    variables : mapping of str to Variable
+        Those that are known: `FillSettings.known_variables`, if you have your own.
+    progress : callable, optional
+
+    Returns
+    -------
+    Inputs
+        With `data`, `stations`, `description` and `notes`.
+
+    Examples
+    --------
+    >>> _ = Path("mast.csv").write_text("Zeit;Temperatur\\n01.06.2024 10:00;18,2\\n")
+    >>> read_files("mast.csv").data.air_temperature.sel(station="mast").item()
+    18.2
+    """
     declared = declared or Declarations()
     files = input_files([paths] if isinstance(paths, Path | str) else paths)
     table = None if stations is None else read_stations(stations, declared)
     files = [file for file in files if stations is None or not file.samefile(stations)] or files
-    step = None if step_minutes is None else steps.checked_step(step_minutes * steps.MINUTE)
-    sites = _SiteWatcher()
+    step = None if step_minutes is None else steps.checked_step(step_minutes * steps.MINUTE_MS)
+    listed, sites = Stations.of(table), _SiteWatcher()
     with Spool() as spool:
-        reader = Reader(Vocabulary(declared, variables, set() if table is None else set(table["station"])), spool)
+        reader = Reader(Vocabulary(declared, variables, set(listed.ids)), spool)
         for done, file in enumerate(files):
-            if progress:
-                progress("Reading", done / len(files))
+            (progress or quiet)("Reading", done / len(files))
             with reading(str(file)):
                 reader.add(open_tables(file, str(file), declared, reader.words.score), sites)
         _refuse_absent_columns(reader)
-        data = _dataset(reader, reader.find_grid(step), listed([str(file) for file in files], 3))
-    ids = data["station"].values.tolist()
-    notes = reader.notes()
-    if table is not None:
-        notes += filter(None, [unknown_stations(set(ids) - sites.rows.keys(), reader.words.stations)])
-    return Inputs(data.assign_coords(_coordinates(ids, table, sites.rows)), table, reader.description(), notes)
+        ids, readings = _by_variable(reader)
+    if not any(map(len, readings.values())):
+        raise InputError(
+            " ".join([f"There are no observations in {format_list([*map(str, files)], 3)}.", *reader.notes()])
+        )
+    times, step, series = on_grid(readings, spool.timeline, len(ids), step, reader.tally)
+    own = Stations.of(pd.DataFrame.from_dict(sites.rows, "index").reindex(pd.Index(ids, name="station")))
+    credit = {name: "; ".join(texts) for name, texts in reader.credit.items()}
+    observations = Observations(times, step // steps.MINUTE_MS, ids, own, series, credit, reader.notes())
+    return Inputs(observations.listed_in(listed), table, reader.description())
+
+
+def _by_variable(reader: Reader) -> tuple[np.ndarray, dict[Variable, np.ndarray]]:
+    """The sorted ids, and the readings with their sensors numbered by those."""
+    stations, names = np.array(list(reader.spool.sensors), str).reshape(-1, 2).T
+    ids, column = np.unique(stations, return_inverse=True)
+    parts = {name: [np.zeros(0, READING)] for name in reader.words.variables if name in reader.found}
+    for group in reader.readings():
+        for name, found in parts.items():
+            own = group[list(READING.fields or ())][(names == name)[group["sensor"]] & ~group["retracted"]].astype(
+                READING
+            )
+            own["sensor"] = column[own["sensor"]]
+            found.append(own)
+    return ids, {reader.words.variables[name]: in_order(stacked(found))[0] for name, found in parts.items()}
 
 
 def _refuse_absent_columns(reader: Reader) -> None:
     for name in reader.declared.columns.keys() & reader.words.variables.keys() - reader.found.keys():
         raise InputError(
-            f"No file has the column {listed(reader.declared.columns[name])} that is declared for {name}. "
-            f"The unread columns are {listed(list(reader.unread), 40) or 'none'}."
+            f"No file has the column {format_list(reader.declared.columns[name])} that is declared for {name}. "
+            f"The unread columns are {format_list(list(reader.unread), 40) or 'none'}."
         )
 
 
@@ -108,51 +165,7 @@ class _SiteWatcher:
             if "name" in roles:
                 codes, names = distinct(rows[roles["name"]])
                 sites["name"] = np.array(names, object)[codes]
-            sites = sites[sites["lat"].between(*SITE_LIMITS["lat"]) & sites["lon"].between(*SITE_LIMITS["lon"])]
+            for name, limits in POSITION_LIMITS.items():
+                sites[name] = sites[name].where(sites[name].between(*limits))
+            sites = sites.dropna(subset=["lat", "lon"])
             self.rows |= {station: dict(row) for station, row in sites.iterrows()}
-
-
-def _coordinates(ids: list[str], table: pd.DataFrame | None, seen: dict[str, dict[str, object]]) -> dict[str, tuple]:
-    """Each station's latest site, from the list where it is in it."""
-    sites = pd.DataFrame.from_dict(seen, "index").reindex(ids)
-    if table is not None:
-        latest = table.drop_duplicates("station", keep="last").set_index("station").drop(columns=["start", "end"])
-        sites = latest.reindex(ids).combine_first(sites).reindex(ids)
-    sites = sites.reindex(columns=list(dict.fromkeys([*SITE_LIMITS, *sites.columns])))
-    numeric = [name for name in sites if name in SITE_LIMITS or pd.api.types.is_numeric_dtype(sites[name])]
-    return {
-        str(name): ("station", column.to_numpy(float) if name in numeric else column.fillna("").to_numpy(str))
-        for name, column in sites.items()
-        if name not in ("time", *VARIABLES)
-    }
-
-
-def _dataset(reader: Reader, grid: Grid, place: str) -> xr.Dataset:
-    frames, extent = list(reader.observations(grid)), reader.extent()
-    if not frames or extent is None:
-        raise InputError(" ".join([f"There are no observations in {place}.", *reader.notes()]))
-    ends = [frame["time"].agg(["min", "max"]).to_numpy("M8[ms]").view(np.int64) for frame in frames]
-    # Blank rows at either end are gaps to fill, where they lie on the grid.
-    starts = any(origin.starts for origin in reader.spool.origins)
-    if reader.spool.lies_on(grid) or not starts:
-        ends += [np.array([time + starts * grid.step]) for time in extent if (time - grid.phase) % grid.step == 0]
-    first, last = int(np.concatenate(ends).min()), int(np.concatenate(ends).max())
-    ids = pd.Index(sorted({station for station, _ in reader.spool.series}))
-    shape = (steps.count_slots(first, last, grid.step, len(ids)), len(ids))
-    arrays: dict[str, np.ndarray] = {}
-    for name in (name for name in reader.words.variables if name in reader.found):
-        arrays |= {name: np.full(shape, np.nan), f"{name}_qc": np.zeros(shape, np.uint16)}
-    while frames:
-        for name, rows in frames.pop().groupby("variable", observed=True):
-            slots = (rows["time"].to_numpy("M8[ms]").view(np.int64) - first) // grid.step
-            cells = slots, ids.get_indexer(rows["station"].cat.categories)[rows["station"].cat.codes]
-            arrays[name][cells], arrays[f"{name}_qc"][cells] = rows["value"], rows["qc"]
-    times = (first + grid.step * np.arange(shape[0])).astype("M8[ms]").astype("M8[us]")
-    data = xr.Dataset(
-        {name: (("time", "station"), array) for name, array in arrays.items()},
-        {"time": times, "station": ids.to_numpy(str)},
-        {"step_minutes": grid.step // steps.MINUTE},
-    )
-    for name in reader.found:
-        data[name].attrs["units"] = reader.words.variables[name].units
-    return data

@@ -1,12 +1,9 @@
 """Station ids: text, changed only as the user declares."""
 
 import re
-from collections.abc import Collection, Iterable
-from difflib import get_close_matches
+from collections.abc import Collection
 
-from mcweather.sources.names import key
 from mcweather.sources.settings import Declarations
-from mcweather.sources.table import listed, shown
 
 _DATE = re.compile(
     r"[-_ .]*(?<![^\W_])(?:19|20)\d\d([-_.]?)[01]\d\1[0-3]\d(?:[-_ T]?\d\d(?:[-:_]?\d\d){0,2}Z?)?(?![^\W_])"
@@ -34,28 +31,3 @@ def station_in_name(label: str, known: Collection[str]) -> str:
     inside = [each for each in known if each.lower() in name.lower()]
     held = [each for each in inside if re.search(rf"(?<![^\W_]){re.escape(each)}(?![^\W_])", name, re.IGNORECASE)]
     return held[0] if len(held) == 1 else name
-
-
-def near_match(station: str, known: Collection[str]) -> str | None:
-    alike = [other for other in known if key(other).lstrip("0") == key(station).lstrip("0")]
-    return next(iter(alike or get_close_matches(station, known, 1, 0.75)), None)
-
-
-def unknown_stations(ids: Iterable[str], known: Collection[str]) -> str | None:
-    """A remark on the ids that the station list lacks."""
-    present = set(ids)
-    unknown = sorted(present - set(known))
-    if not unknown:
-        return None
-    spare = sorted(set(known) - present) or known
-    text = f"Not in the station list, and so without coordinates: {listed(unknown)}."
-    for station in unknown[:3]:
-        if near := near_match(station, spare):
-            padded = station.isdecimal() and station.lstrip("0") == near.lstrip("0")
-            way = (
-                f"id_padding = {max(len(near), len(station))}"
-                if padded
-                else f"aliases.{shown(station)} = {shown(near)}"
-            )
-            text += f" If {shown(station)} is {shown(near)}, declare {way}."
-    return text

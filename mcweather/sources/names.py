@@ -11,8 +11,9 @@ from mcweather.variables import Variable
 _WORDS = "na n/a n.a. nan -nan nat null none nil mq missing \\n <na> inf -inf +inf infinity -infinity"
 _SIGNS = "- -- --- – — . ? / // /// //// #n/a #nv #n/b #div/0! #value! #ref! #num! #name? #null!"
 MARKERS = frozenset({"", *_WORDS.split(), *_SIGNS.split()})
-SENTINELS = (-999, -9999, -99999, -999.9, -9999.9, -999.99, -9999.99)
 TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|totaal|gesamt):?", re.IGNORECASE)
+# 1,013 and 1.013 are each a thousand times the other, depending on who wrote them.
+AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 
 ROLES = {
     "time": "time timestamp datetime dateandtime datetimes times timestamps validtime obstime observationtime "

@@ -3,14 +3,13 @@
 import codecs
 import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
-from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self, get_args
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from mcweather.sources.feeds.settings import FeedSettings
+from mcweather.core.messages import near_match
 
 
 def _listed(given: Any) -> Any:
@@ -29,8 +28,8 @@ def zone_named(name: str) -> tzinfo:
     zones = {zone.lower(): zone for zone in available_timezones()}
     if name.lower() in zones:
         return ZoneInfo(zones[name.lower()])
-    near = get_close_matches(name.lower(), zones, 1, 0.5)
-    example = zones[near[0]] if near else "Europe/Brussels"
+    near = near_match(name.lower(), zones, 0.5)
+    example = zones[near] if near else "Europe/Brussels"
     raise ValueError(f'"{name}" is not a time zone. Give a name such as "{example}", or an offset such as "+01:00".')
 
 
@@ -48,33 +47,39 @@ class Flags(_Model):
     levels: Texts = ()
 
 
-class Declarations(_Model):
-    """What cannot be seen from the data itself."""
+def _declared(default: Any, metavar: str, description: str, **limits: Any) -> Any:
+    return Field(default, description=description, json_schema_extra={"metavar": metavar}, **limits)
 
-    # Our name (time, date, station, variable, value, unit, flag, NAME, NAME_flag) to the names that the table uses.
-    columns: dict[str, Texts] = {}
-    units: dict[str, str] = {}
-    timezone: str | None = None
-    missing: Texts = ()
-    stamps: Literal["end", "start"] = "end"
-    # The time between readings, for deliveries too short to show it.
-    interval_minutes: float | None = Field(default=None, gt=0, le=60)
-    date_order: Literal["day-first", "month-first"] | None = None
-    date_format: str | None = None
-    decimal: Literal[".", ","] | None = None
-    counters: Texts = ()
-    flags: Flags = Flags()
-    duplicates: Literal["refuse", "last"] = "refuse"
-    # For tables that have no such column.
-    station: str | None = Field(default=None, min_length=1)
-    variable: str | None = None
-    # A regular expression over a file's name, with a group named `station`, `variable` or both.
-    name_pattern: str | None = None
-    id_padding: int = Field(default=0, ge=0, le=32)
-    aliases: dict[str, str] = {}
-    station_columns: dict[str, Texts] = {}
-    encoding: str | None = None
-    sheet: str | None = None
+
+class Declarations(_Model):
+    """What cannot be seen from the data itself. Each field describes itself; docs/inputs.md has examples.
+
+    Examples
+    --------
+    >>> Declarations(columns={"air_temperature": "TA"}, units={"air_temperature": "K"}).columns
+    {'air_temperature': ('TA',)}
+    """
+
+    columns: dict[str, Texts] = _declared({}, "OURS=THEIRS", "Which column is which: air_temperature=TA.")
+    units: dict[str, str] = _declared({}, "VARIABLE=UNIT", "A variable's unit in the files: air_pressure=Pa.")
+    timezone: str | None = _declared(None, "ZONE", "Of stamps that carry none: Europe/Brussels, +01:00. Else UTC.")
+    missing: Texts = _declared((), "MARKER", "A further marker of a missing value.")
+    stamps: Literal["end", "start"] = _declared("end", "end|start", "Which end of its interval a stamp marks.")
+    interval_minutes: float | None = _declared(None, "MINUTES", "The time between readings.", ge=1 / 60, le=1440)
+    date_order: Literal["day-first", "month-first"] | None = _declared(None, "ORDER", "day-first or month-first.")
+    date_format: str | None = _declared(None, "PATTERN", "A strptime pattern, for unusual stamps.")
+    decimal: Literal[".", ","] | None = _declared(None, ".|,", "The decimal mark, for numbers like 1,013.")
+    counters: Texts = _declared((), "VARIABLE", "A variable that comes as a running total.")
+    flags: Flags = _declared(Flags(), "MEANING=FLAGS", "suspect, rejected, retracted or levels: rejected=3,9.")
+    duplicates: Literal["refuse", "last"] = _declared("refuse", "refuse|last", "If a file has two values for one time.")
+    station: str | None = _declared(None, "ID", "The station of files that name none.", min_length=1)
+    variable: str | None = _declared(None, "NAME", "The variable of files that name none.")
+    name_pattern: str | None = _declared(None, "REGEX", "Finds (?P<station>...) or (?P<variable>...) in file names.")
+    id_padding: int = _declared(0, "DIGITS", "Pad numeric ids with zeros to this length.", ge=0, le=32)
+    aliases: dict[str, str] = _declared({}, "OTHER=ID", "Another id of a station.")
+    station_columns: dict[str, Texts] = _declared({}, "OURS=THEIRS", "As columns, for the station list.")
+    encoding: str | None = _declared(None, "NAME", "Of text that is neither Unicode nor Windows-1252.")
+    sheet: str | None = _declared(None, "NAME", "The one sheet of a workbook to read.")
 
     @field_validator("timezone")
     @classmethod
@@ -139,6 +144,37 @@ class SqlSettings(Declarations):
     url_env: str
     query: str
     stations_query: str | None = None
+
+
+FeedName = Literal["rmi", "meteoswiss", "dwd", "knmi", "geosphere"]
+FEED_NAMES: tuple[str, ...] = get_args(FeedName)
+
+
+class Area(_Model):
+    """A box, in degrees north and east."""
+
+    south: float = Field(ge=-90, le=90)
+    north: float = Field(ge=-90, le=90)
+    west: float = Field(ge=-180, le=180)
+    east: float = Field(ge=-180, le=180)
+
+    @model_validator(mode="after")
+    def _is_a_box(self) -> Self:
+        if self.south >= self.north or self.west >= self.east:
+            raise ValueError("south must be less than north, and west less than east")
+        return self
+
+
+class FeedSettings(_Model):
+    """Every station of the publisher, unless `stations` or `area` chooses some: then those that either names."""
+
+    kind: Literal["feed"] = "feed"
+    name: str | None = None
+    provider: FeedName
+    stations: tuple[str, ...] = ()
+    area: Area | None = None
+    # The environment variable that holds the key, for a publisher that asks for one.
+    key_env: str = "KNMI_API_KEY"
 
 
 class PythonSettings(_Model):

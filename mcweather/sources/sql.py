@@ -1,29 +1,24 @@
 """A query on the user's own database as a source. Nothing is ever committed there."""
 
-import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 
 import pandas as pd
 import sqlalchemy as sa
 
+from mcweather.core.times import DAY, ceil, floor
+from mcweather.core.urls import from_environment, parse_url
 from mcweather.errors import ConfigError, SourceError
 from mcweather.sources.base import Delivery, Request, Source
 from mcweather.sources.deliveries import table_delivery
 from mcweather.sources.settings import SqlSettings
 from mcweather.sources.stations import station_table
-from mcweather.times import ceil, floor
 
 NAME = "query"
 CHUNK_ROWS = 100_000
-CONNECT_SECONDS = 30
-# The query is asked for whole days, and one more at each end. That holds every reading of the period, whatever the
-# zone of the column or the session, and cuts neither a step nor a repeated hour of the period in two.
-DAY = timedelta(days=1)
 
 
 class SqlSource(Source):
@@ -48,6 +43,8 @@ class SqlSource(Source):
 
     def deliveries(self, request: Request) -> Iterator[Delivery]:
         since, until = min(request.since, request.behind.get(NAME, request.since)), request.until
+        # Whole days, and one more at each end, hold every reading of the period whatever the zone of the column, and
+        # cut no repeated hour in two.
         wider = table_delivery(
             NAME, lambda: self._rows(floor(since, DAY) - DAY, ceil(until, DAY) + DAY), request, self.settings
         )
@@ -77,37 +74,14 @@ class SqlSource(Source):
             ) from None
 
     def _engine(self) -> sa.Engine:
-        url = self._url()
+        url = parse_url(from_environment(self.settings.url_env), self.settings.url_env)
         if url.get_backend_name() == "sqlite":
             # Opened for reading only, so that a mistyped path does not become an empty database.
             path = (self.base / (url.database or "")).resolve()
             url = url.set(database=path.as_uri(), query={"mode": "ro", "uri": "true"})
-        elif url.drivername in ("postgres", "postgresql", "postgresql+psycopg2"):
-            url = url.set(
-                drivername="postgresql+psycopg2", query={"connect_timeout": str(CONNECT_SECONDS), **url.query}
-            )
         try:
             return sa.create_engine(url, poolclass=sa.NullPool)
         except (ImportError, sa.exc.NoSuchModuleError):
             raise ConfigError(
                 f'No driver for "{url.drivername}", of the URL in {self.settings.url_env}, is installed. Install it.'
             ) from None
-
-    def _url(self) -> sa.URL:
-        """No message quotes it, as it can hold a password."""
-        variable = self.settings.url_env
-        if not re.fullmatch(r"\w+", variable):
-            raise ConfigError("url_env takes the name of an environment variable, not the URL itself.")
-        if not (text := os.environ.get(variable, "").strip()):
-            raise ConfigError(f"The environment variable {variable} is not set. Put the source database's URL in it.")
-        try:
-            url = sa.make_url(text)
-        except (sa.exc.ArgumentError, ValueError):
-            url = None
-        # After a bare "@" in a password, its end would be taken for the host, and shown in the driver's errors.
-        if url is None or (url.password and text.count("@") > 1):
-            raise ConfigError(
-                f"{variable} holds no usable URL. Write DIALECT://USER:PASSWORD@HOST/NAME, with %40 for an @ in "
-                "the user or the password, or sqlite:///PATH."
-            )
-        return url

@@ -9,20 +9,21 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from mcweather.arrays import Floats
-from mcweather.errors import InputError
-from mcweather.quality.steps import DAY
-from mcweather.sources.formats import open_tables, reading
+from mcweather.core.arrays import Floats
+from mcweather.core.messages import format_list
+from mcweather.core.stations import POSITION, Stations
+from mcweather.core.steps import DAY_MS, NO_TIME, to_times
+from mcweather.errors import InputError, Setting
+from mcweather.sources.formats.files import open_tables, reading
+from mcweather.sources.formats.table import Batch, Table, distinct, frame_table, is_text
 from mcweather.sources.ids import canonical_column
-from mcweather.sources.names import MARKERS, TOTAL, key, role_of, split_name
-from mcweather.sources.numbers import AMBIGUOUS, CellError, decimal_marks, sole, to_numbers
+from mcweather.sources.names import AMBIGUOUS, MARKERS, TOTAL, key, role_of, split_name
+from mcweather.sources.parsing.dates import ambiguous_order, is_day_first, to_stamps
+from mcweather.sources.parsing.numbers import CellError, decimal_marks, sole, to_numbers
+from mcweather.sources.parsing.zones import to_utc
 from mcweather.sources.settings import STATION_ROLES, Declarations, zone_named
-from mcweather.sources.stamps import NO_TIME, is_day_first, to_stamps
-from mcweather.sources.table import Batch, Table, distinct, frame_table, is_text, listed, shown
-from mcweather.sources.zones import to_utc
 
 MAX_ROWS = 1_000_000
-SITE_LIMITS = {"lat": (-90, 90), "lon": (-180, 360), "altitude": (-450, 8900)}
 FOOT = 0.3048
 _ANGLE = re.compile(
     r"(\d+(?:[.,]\d+)?) ?°? ?(?:(\d+(?:[.,]\d+)?) ?['′] ?)?(?:(\d+(?:[.,]\d+)?) ?(?:\"|′′|''))? ?([NSEW]?)"
@@ -98,8 +99,9 @@ def _id_column(table: Table, batch: Batch, roles: dict[str, int]) -> int:
     if "name" in roles:
         return roles.pop("name")
     raise InputError(
-        f"{table.name} has no column of station ids among {listed(table.columns)}. "
-        'Declare it: station_columns.station = "its name".'
+        f"{table.name} has no column of station ids among {format_list(table.columns)}. Declare it: ",
+        Setting("station_columns", "its name", "station"),
+        ".",
     )
 
 
@@ -118,15 +120,15 @@ def _parsed(table: Table, batch: Batch | None, declared: Declarations) -> pd.Dat
         return _parsed(table, None, declared)
     frame = pd.DataFrame({"station": canonical_column(_texts(batch[ids]).tolist(), declared)})
     frame = frame.assign(**site_columns(table, batch, roles, declared))
-    _refuse_impossible_sites(table, batch, roles, frame)
+    _refuse_unnamed_position(table, batch, roles)
     frame = frame.assign(**_period_columns(table, batch, roles, declared))
-    used = {ids, *(roles[role] for role in (*SITE_LIMITS, "start", "end", "geometry") if role in roles)}
+    used = {ids, *(roles[role] for role in (*POSITION, "start", "end", "geometry") if role in roles)}
     for column, name in enumerate(table.columns):
         title = "name" if column == roles.get("name") else name
         extra = title == "name" or not _has_observations(table)
         if extra and title and column not in used and title not in frame:
             frame[title] = _extra(batch[column])
-    return _with_distinct_periods(frame.set_index(batch.rows), table).reset_index(drop=True)
+    return Stations.of(frame.set_index(batch.rows), lambda rows: table.place(*rows)).table
 
 
 def _station_rows(table: Table, batch: Batch, ids: int, roles: dict[str, int]) -> Batch:
@@ -144,7 +146,7 @@ def _station_rows(table: Table, batch: Batch, ids: int, roles: dict[str, int]) -
 
 def site_columns(table: Table, batch: Batch, roles: dict[str, int], declared: Declarations) -> dict[str, Floats]:
     """Degrees and metres, NaN where a row or the table has none."""
-    sites = {role: np.full(len(batch.rows), np.nan) for role in SITE_LIMITS}
+    sites = {role: np.full(len(batch.rows), np.nan) for role in POSITION}
     if "geometry" in roles and "lat" not in roles:
         points = [_POINT.fullmatch(cell) for cell in _texts(batch[roles["geometry"]])]
         for role, group in (("lon", 1), ("lat", 2)):
@@ -160,7 +162,7 @@ def site_columns(table: Table, batch: Batch, roles: dict[str, int], declared: De
                     pa.array(map(_degrees, _texts(batch[column])), pa.string()), ".", declared.missing
                 )
         except CellError as error:
-            raise table.refusal(batch, error.position, column, error.problem) from None
+            raise table.refusal(batch, error.position, column, *error.problem) from None
     return sites
 
 
@@ -173,8 +175,8 @@ def _heights(array: pa.Array, declared: Declarations) -> Floats:
     marks = decimal_marks(cells) | {found[1] for found in unclear if len(found[0].lstrip("+-")) > len("1.436")}
     if unclear and not marks and not declared.decimal:
         if len(unclear) == sum(map(bool, texts)):
-            problem = 'could be thousands or have decimals. Declare the decimal mark: decimal = "," or ".".'
-            raise CellError(texts.index(unclear[0][0]), problem)
+            problem = "could be thousands or have decimals. Declare the decimal mark: "
+            raise CellError(texts.index(unclear[0][0]), problem, Setting("decimal", ","), ' or ".".')
         marks = {".", ","} - {unclear[0][1]}
     return to_numbers(cells, sole(marks) or declared.decimal, declared.missing)
 
@@ -188,19 +190,15 @@ def _degrees(cell: str) -> str:
     return repr(-degrees if angle[4] in ("S", "W") else degrees)
 
 
-def _refuse_impossible_sites(table: Table, batch: Batch, roles: dict[str, int], frame: pd.DataFrame) -> None:
+def _refuse_unnamed_position(table: Table, batch: Batch, roles: dict[str, int]) -> None:
     if len(table.columns) > 1 and not ({"lat", "lon"} <= roles.keys() or "geometry" in roles):
         numeric = [name for c, name in enumerate(table.columns) if c not in roles.values() and decimal_marks(batch[c])]
         if len(numeric) + len({"lat", "lon"} & roles.keys()) >= 2:
             raise InputError(
-                f"{table.name} has no latitude and longitude among {listed(table.columns)}. "
-                'Declare them: station_columns.lat = "its name". They must be degrees.'
+                f"{table.name} has no latitude and longitude among {format_list(table.columns)}. Declare them: ",
+                Setting("station_columns", "its name", "lat"),
+                ". They must be degrees.",
             )
-    for role, (low, high) in SITE_LIMITS.items():
-        if len(wrong := np.flatnonzero((frame[role] < low) | (frame[role] > high))):
-            unit = "metres" if role == "altitude" else "degrees"
-            problem = f"is outside {low} to {high}. Give {role} in {unit}, or leave it empty."
-            raise table.refusal(batch, wrong[0], roles[role if role in roles else "geometry"], problem)
 
 
 def _period_columns(table: Table, batch: Batch, roles: dict[str, int], declared: Declarations) -> dict[str, np.ndarray]:
@@ -217,10 +215,7 @@ def _period_columns(table: Table, batch: Batch, roles: dict[str, int], declared:
             [pa.array([cell for column in cells.values() for cell in column], pa.string())], record=False
         )
         if isinstance(answer, str):
-            raise InputError(
-                f"{table.name}: day and month are ambiguous in {shown(answer)}. "
-                'Declare date_order = "day-first" or "month-first".'
-            )
+            raise ambiguous_order(table.name, answer)
         day_first = answer
     periods = {role: np.full(len(batch.rows), NO_TIME) for role in ("start", "end")}
     for role, texts in cells.items():
@@ -233,13 +228,13 @@ def _period_columns(table: Table, batch: Batch, roles: dict[str, int], declared:
         time = np.where(blank, NO_TIME, stamps.time)
         if role == "end":
             # A date alone is the last day of service, unless the next site opens on it.
-            time = time + DAY * (~blank & np.array([":" not in text and len(text) < 12 for text in texts], bool))
+            time = time + DAY_MS * (~blank & np.array([":" not in text and len(text) < 12 for text in texts], bool))
         local = ~stamps.zoned & ~blank
         if declared.timezone and local.any() and not table.native:
             utc = to_utc(time[local], zone_named(declared.timezone))[0]
             time[local] = np.where(utc == NO_TIME, time[local], utc)
         periods[role] = time
-    return {role: time.view("M8[ms]").astype("M8[us]") for role, time in periods.items()}
+    return {role: to_times(time) for role, time in periods.items()}
 
 
 def _extra(array: pa.Array) -> np.ndarray:
@@ -248,28 +243,3 @@ def _extra(array: pa.Array) -> np.ndarray:
     if any(texts) and all(re.fullmatch(r"(-?(0|[1-9]\d{0,8})([.,]\d+)?)?", text) for text in texts):
         return np.array([float(text.replace(",", ".") or "nan") for text in texts])
     return np.array([text or None for text in texts], object)
-
-
-def _with_distinct_periods(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
-    """A site with no end closes when the station's next one opens."""
-    frame = frame.drop_duplicates(["station", *SITE_LIMITS, "start", "end"])
-    frame = frame.sort_values(["station", "start"], na_position="first", kind="stable")
-    same = frame["station"] == frame["station"].shift(-1)
-    following = frame["start"].shift(-1).where(same)
-    handed_over = same & (
-        frame["end"].isna() | (frame["end"] - following).between(pd.Timedelta(0), pd.Timedelta(days=1))
-    )
-    overlapping = same & (
-        following.isna() | (following == frame["start"]) | (~handed_over & (frame["end"] > following))
-    )
-    if overlapping.any():
-        position = int(overlapping.argmax())
-        rows = sorted(frame.index[position : position + 2])
-        raise InputError(
-            f"{table.name}, {table.row_word}s {rows[0]} and {rows[1]}: "
-            f"station {shown(frame['station'].iloc[position])} is at two sites at once. "
-            "If it moved, give each row its start and end; if not, remove one."
-        )
-    if (backwards := frame["end"] <= frame["start"]).any():
-        raise InputError(f"{table.place(frame.index[backwards][0])}: the end is not after the start. Correct one.")
-    return frame.assign(end=frame["end"].mask(handed_over, following))

@@ -1,1 +1,1 @@
-"""Results out: the database, the NetCDF archive and exports."""
+"""The database: SQLite or PostgreSQL."""

@@ -6,9 +6,9 @@ from io import BytesIO
 import numpy as np
 import pandas as pd
 
-from mcweather.arrays import Ints
+from mcweather.core.arrays import Ints
+from mcweather.core.times import Period
 from mcweather.store.database import Transaction
-from mcweather.times import Period
 
 BATCH_ROWS = 250_000
 _HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)

@@ -5,22 +5,26 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, get_args, get_type_hints
 from zlib import crc32
 
 import filelock
 import psycopg2
 import sqlalchemy as sa
 
+from mcweather.core.times import utc
+from mcweather.core.urls import parse_url
 from mcweather.errors import BusyError, ConfigError, StoreError
-from mcweather.times import utc
 
 # How long a writer waits for another on SQLite, which allows one at a time.
 SQLITE_PATIENCE_SECONDS = 1800
 
 
+Record = TypeVar("Record")
+
+
 class Transaction:
-    """SQL with named parameters. Columns called `time`, `night`, `*_time` or `*_at` come back as datetimes."""
+    """SQL with named parameters. Rows come back as records, whose annotations say which columns are times."""
 
     def __init__(self, connection: sa.Connection, **defaults: Any) -> None:
         self.connection = connection
@@ -31,20 +35,20 @@ class Transaction:
         given = {name: self._bound(value) for name, value in (self.defaults | parameters).items()}
         return self.connection.execute(sa.text(sql), given)
 
-    def rows(self, sql: str, /, **parameters: Any) -> list[dict[str, Any]]:
-        result = self.execute(sql, **parameters)
-        names = list(result.keys())
-        rows = [dict(zip(names, row, strict=True)) for row in result]
-        for name in names:
-            if name in ("time", "night") or name.endswith(("_time", "_at")):
-                for row in rows:
-                    row[name] = _time(row[name])
-        return rows
+    def records(self, kind: type[Record], sql: str, /, **parameters: Any) -> list[Record]:
+        """The columns are the named tuple's fields, in order."""
+        is_time = [datetime in (hint, *get_args(hint)) for hint in get_type_hints(kind).values()]
+        rows = self.execute(sql, **parameters)
+        return [
+            kind(*(as_time(cell) if time else cell for cell, time in zip(row, is_time, strict=True))) for row in rows
+        ]
 
     def value(self, sql: str, /, **parameters: Any) -> Any:
         """The first column of the first row, or None."""
-        rows = self.rows(sql, **parameters)
-        return next(iter(rows[0].values())) if rows else None
+        return next(iter(self.execute(sql, **parameters).scalars().all()), None)
+
+    def time(self, sql: str, /, **parameters: Any) -> datetime | None:
+        return as_time(self.value(sql, **parameters))
 
     def insert(self, table: str, /, **row: Any) -> int:
         """Add a row to a table that has an `id`, and return it."""
@@ -63,8 +67,12 @@ class Transaction:
 
 class Database:
     def __init__(self, url: str) -> None:
-        self.url = _parse(url)
+        self.url = parse_url(url, "The database setting")
         self.postgres = self.url.get_backend_name() == "postgresql"
+        if self.postgres:
+            self.url = self.url.set(drivername="postgresql+psycopg2")
+        elif self.url.get_backend_name() != "sqlite" or self.url.database in (None, "", ":memory:"):
+            raise ConfigError("The database URL cannot be used: it must be of PostgreSQL, or of a SQLite file.")
         self.engine = _postgres_engine(self.url) if self.postgres else _sqlite_engine(self.url)
 
     def __str__(self) -> str:
@@ -135,25 +143,8 @@ class Database:
             raise StoreError(f"{self}: {cause}. Nothing was half-stored; run again once that is mended.") from None
 
 
-def _parse(text: str) -> sa.URL:
-    try:
-        url = sa.make_url(text)
-    except (sa.exc.ArgumentError, ValueError):
-        url = None
-    if url and url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
-        return url
-    # With a second "@", part of the password would be taken for the host, and shown in errors.
-    if url and url.get_backend_name() in ("postgresql", "postgres") and text.count("@") <= 1:
-        return url.set(drivername="postgresql+psycopg2")
-    raise ConfigError(
-        "The database URL cannot be used. Write postgresql://USER:PASSWORD@HOST:PORT/NAME, with %40 for an @ in the "
-        "user or the password, or sqlite:///PATH."
-    )
-
-
 def _postgres_engine(url: sa.URL) -> sa.Engine:
-    patience = {} if "connect_timeout" in url.query else {"connect_timeout": 30}
-    engine = sa.create_engine(url, pool_pre_ping=True, connect_args={"client_encoding": "utf8", **patience})
+    engine = sa.create_engine(url, pool_pre_ping=True, connect_args={"client_encoding": "utf8"})
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:
@@ -178,7 +169,7 @@ def _insert(table: str, row: dict[str, Any]) -> str:
     return f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join(f':{name}' for name in row)})"
 
 
-def _time(value: str | datetime | None) -> datetime | None:
+def as_time(value: str | datetime | None) -> Any:
     if value is None:
         return None
     return datetime.fromisoformat(value) if isinstance(value, str) else utc(value)

@@ -1,25 +1,42 @@
 """Store deliveries of observations, each whole or not at all, and remember those that failed."""
 
 from collections.abc import Iterable
-from datetime import datetime, timedelta
-from typing import Any
+from datetime import datetime
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
-from mcweather.sources.base import Delivery
+from mcweather.core.times import DAY, Period, now, utc
 from mcweather.store import work
+from mcweather.store.axes import read_sensors
 from mcweather.store.bulk import add_partitions, bounds, stage, write_rows
-from mcweather.store.database import Transaction
-from mcweather.store.edges import store_edges
+from mcweather.store.database import Transaction, as_time
 from mcweather.store.network import NetworkStore, record_variable
-from mcweather.store.sensors import read_sensors
-from mcweather.times import Period, utc
 
-_DAY = timedelta(days=1)
-_COLUMNS = "time, value, sensor_id, delivery_id, qc, level, flag"
+_COLUMNS = "time, value, sensor_id, delivery_id, qc, level, flag, form, interval_seconds"
 # Joins a stored row `o` to an incoming one.
 _SLOT = "o.sensor_id = incoming.sensor_id AND o.time = incoming.time AND {bounds}"
+
+
+class Delivery(Protocol):
+    """What the store needs of a `sources.base.Delivery`."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def fingerprint(self) -> str | None: ...
+    @property
+    def file_state(self) -> str | None: ...
+    @property
+    def notes(self) -> list[str]: ...
+
+
+class Failure(NamedTuple):
+    source: str
+    name: str
+    since: datetime
+    message: str
 
 
 def _same(row: str) -> str:
@@ -42,18 +59,20 @@ _MERGE = (
     "JOIN revisions r ON r.sensor_id = o.sensor_id AND r.time = o.time JOIN deliveries d ON d.id = r.delivery_id "
     f"WHERE {_SLOT} AND correction.name <> :name AND d.name = :name AND {_same('r')})",
     f"INSERT INTO revisions ({_COLUMNS}, superseded_by) "
-    "SELECT o.time, o.value, o.sensor_id, o.delivery_id, o.qc, o.level, o.flag, incoming.delivery_id "
+    "SELECT o.time, o.value, o.sensor_id, o.delivery_id, o.qc, o.level, o.flag, o.form, "
+    "o.interval_seconds, incoming.delivery_id "
     f"FROM incoming CROSS JOIN observations o WHERE {_SLOT}",
     f"INSERT INTO observations ({_COLUMNS}) SELECT {_COLUMNS} FROM incoming WHERE TRUE "
     "ON CONFLICT (sensor_id, time) DO UPDATE SET value = excluded.value, delivery_id = excluded.delivery_id, "
-    "qc = excluded.qc, level = excluded.level, flag = excluded.flag",
+    "qc = excluded.qc, level = excluded.level, flag = excluded.flag, form = excluded.form, "
+    "interval_seconds = excluded.interval_seconds",
 )
 
 
 def store_delivery(
     store: NetworkStore, source: str, delivery: Delivery, tables: Iterable[pd.DataFrame], until: datetime
 ) -> int:
-    """Store the tables of `pipeline.contract.conform`, and return how many values were new or different."""
+    """Store the tables of `sources.contract.conform`, and return how many values were new or different."""
     with store.writing() as tx:
         number = tx.insert(
             "deliveries",
@@ -61,7 +80,7 @@ def store_delivery(
             source=source,
             name=delivery.name,
             fingerprint=delivery.fingerprint,
-            received_at=utc(),
+            received_at=now(),
         )
         stored, changed, latest = 0, [], []
         for table in tables:
@@ -72,9 +91,8 @@ def store_delivery(
             stored += int(counts.sum())
             changed += _stretches(counts.index)
             latest += [time for time in [rows["time"][rows["time"] <= until].max()] if pd.notna(time)]
-        work.mark_changed(tx, work.merged(changed, _DAY))
-        store_edges(tx, source, delivery.edges)
-        _store_stamp(tx, source, delivery)
+        work.mark_changed(tx, work.merged(changed, DAY))
+        _store_state(tx, source, delivery)
         if stored or delivery.fingerprint:
             tx.execute(
                 "UPDATE deliveries SET stored = :stored, last_time = :last, notes = :notes WHERE id = :id",
@@ -91,38 +109,43 @@ def store_delivery(
 def fingerprints(store: NetworkStore, source: str) -> list[tuple[str, str]]:
     """The name and fingerprint of what the source has delivered, oldest first."""
     with store.reading() as tx:
-        rows = tx.rows(
+        rows = tx.execute(
             "SELECT name, fingerprint FROM deliveries "
             "WHERE network_id = :network AND source = :source AND fingerprint IS NOT NULL ORDER BY id",
             source=source,
-        )
-    return [(row["name"], row["fingerprint"]) for row in rows]
+        ).all()
+    return [(row.name, row.fingerprint) for row in rows]
 
 
-def stamps(store: NetworkStore, source: str) -> dict[str, str]:
+def file_states(store: NetworkStore, source: str) -> dict[str, str]:
     with store.reading() as tx:
-        rows = tx.rows("SELECT name, stamp FROM stamps WHERE network_id = :network AND source = :source", source=source)
-    return {row["name"]: row["stamp"] for row in rows}
+        rows = tx.execute(
+            "SELECT name, state FROM file_states WHERE network_id = :network AND source = :source", source=source
+        ).all()
+    return {row.name: row.state for row in rows}
 
 
 def skip_delivery(store: NetworkStore, source: str, delivery: Delivery) -> None:
     """Note that this copy of stored content has been seen."""
     with store.writing() as tx:
-        _store_stamp(tx, source, delivery)
+        _store_state(tx, source, delivery)
 
 
 def watermark(store: NetworkStore, source: str) -> datetime | None:
     """The latest observation that the source has delivered."""
     with store.reading() as tx:
-        return tx.value(
+        return tx.time(
             "SELECT max(last_time) AS last_time FROM deliveries WHERE network_id = :network AND source = :source",
             source=source,
         )
 
 
-def read_failures(store: NetworkStore) -> list[dict[str, Any]]:
+def read_failures(store: NetworkStore) -> list[Failure]:
     with store.reading() as tx:
-        return tx.rows("SELECT * FROM failures WHERE network_id = :network ORDER BY source, name")
+        return tx.records(
+            Failure,
+            "SELECT source, name, since_time, message FROM failures WHERE network_id = :network ORDER BY source, name",
+        )
 
 
 def record_failure(store: NetworkStore, source: str, name: str, since: datetime, message: str) -> None:
@@ -135,7 +158,7 @@ def record_failure(store: NetworkStore, source: str, name: str, since: datetime,
             source=source,
             name=name,
             since=since,
-            now=utc(),
+            now=now(),
             message=message,
         )
 
@@ -147,14 +170,14 @@ def clear_failures(store: NetworkStore, source: str, names: Iterable[str]) -> No
             tx.execute(query, source=source, name=name)
 
 
-def _store_stamp(tx: Transaction, source: str, delivery: Delivery) -> None:
-    if delivery.stamp:
+def _store_state(tx: Transaction, source: str, delivery: Delivery) -> None:
+    if delivery.file_state:
         tx.execute(
-            "INSERT INTO stamps VALUES (:network, :source, :name, :stamp) "
-            "ON CONFLICT (network_id, source, name) DO UPDATE SET stamp = excluded.stamp",
+            "INSERT INTO file_states VALUES (:network, :source, :name, :state) "
+            "ON CONFLICT (network_id, source, name) DO UPDATE SET state = excluded.state",
             source=source,
             name=delivery.name,
-            stamp=delivery.stamp,
+            state=delivery.file_state,
         )
 
 
@@ -165,7 +188,11 @@ def _as_rows(tx: Transaction, store: NetworkStore, table: pd.DataFrame) -> pd.Da
     order = np.lexsort((table["level"].to_numpy(np.int16, na_value=0), time, ids))
     ids, time = ids[order], time[order]
     last = np.r_[(ids[1:] != ids[:-1]) | (time[1:] != time[:-1]), True]
-    return table[["time", "value", "qc", "level", "flag"]].iloc[order[last]].assign(sensor_id=ids[last])
+    return (
+        table[["time", "value", "qc", "level", "flag", "form", "interval_seconds"]]
+        .iloc[order[last]]
+        .assign(sensor_id=ids[last])
+    )
 
 
 def _sensor_ids(tx: Transaction, store: NetworkStore, table: pd.DataFrame) -> np.ndarray:
@@ -195,22 +222,22 @@ def _merge(tx: Transaction, rows: pd.DataFrame, name: str) -> pd.Series:
     within = bounds(tx, "o", rows[~is_new])
     for statement in _MERGE:
         tx.execute(statement.format(bounds=within), name=name)
-    merged = {row["time"]: row["n"] for row in tx.rows("SELECT time, count(*) AS n FROM incoming GROUP BY time")}
+    merged = {as_time(row.time): row.n for row in tx.execute("SELECT time, count(*) AS n FROM incoming GROUP BY time")}
     tx.execute("DROP TABLE incoming")
     return pd.concat([counts, pd.Series(list(merged.values()), pd.DatetimeIndex(list(merged)), int)])
 
 
 def _may_be_stored(tx: Transaction, rows: pd.DataFrame, period: Period) -> pd.Series:
     """Rows later than all that their sensor has in the period need no comparing, and are by far the most."""
-    latest = tx.rows(
+    latest = tx.execute(
         "SELECT id, (SELECT max(time) FROM observations WHERE sensor_id = s.id AND time BETWEEN :start AND :end) "
         f"AS last_time FROM sensors s WHERE id IN ({', '.join(map(str, rows['sensor_id'].unique()))})",
         **period._asdict(),
     )
-    last = pd.Series({row["id"]: row["last_time"] for row in latest}, dtype="M8[us]")
+    last = pd.Series({row.id: as_time(row.last_time) for row in latest}, dtype="M8[us]")
     return rows["time"] <= last.reindex(rows["sensor_id"]).to_numpy()
 
 
 def _stretches(times: pd.Index) -> list[Period]:
     by_day = pd.Series(times).groupby(pd.DatetimeIndex(times).normalize()).agg(["min", "max"])
-    return work.merged((Period(utc(first), utc(last)) for first, last in by_day.itertuples(index=False)), _DAY)
+    return work.merged((Period(utc(first), utc(last)) for first, last in by_day.itertuples(index=False)), DAY)

@@ -1,17 +1,27 @@
 """The record of gaps. One that outlasts a run's period stays one record."""
 
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from mcweather.core.times import Period
 from mcweather.flags import Reason
+from mcweather.store.axes import Axes
 from mcweather.store.bulk import write_rows
 from mcweather.store.database import Transaction
-from mcweather.store.sensors import Grid
-from mcweather.times import Period
 
-_COLUMNS = ["station", "start_time", "end_time", "filled", "reason"]
+
+class _Gap(NamedTuple):
+    station: str
+    start_time: datetime
+    end_time: datetime
+    filled: bool
+    reason: str | None
+
+
+_COLUMNS = list(_Gap._fields)
 _TYPES = {"station": "str", "start_time": "M8[us]", "end_time": "M8[us]", "filled": bool, "reason": "str"}
 _OVERLAPPING = "network_id = :network AND variable = :variable AND end_time >= :start AND start_time <= :end"
 
@@ -19,7 +29,8 @@ _OVERLAPPING = "network_id = :network AND variable = :variable AND end_time >= :
 def replace_gaps(tx: Transaction, variable: str, period: Period, step: timedelta, found: pd.DataFrame) -> None:
     """Put the gaps `found` by `quality.gaps.find_gaps` in the place of those recorded for the period."""
     before, after = period.start - step, period.end + step
-    rows = tx.rows(
+    rows = tx.records(
+        _Gap,
         f"DELETE FROM gaps WHERE {_OVERLAPPING} RETURNING {', '.join(_COLUMNS)}",
         variable=variable,
         start=before,
@@ -37,10 +48,12 @@ def replace_gaps(tx: Transaction, variable: str, period: Period, step: timedelta
     write_rows(tx, "gaps", gaps.assign(variable=variable, network_id=np.int32(tx.defaults["network"])))
 
 
-def paint_reasons(tx: Transaction, variable: str, grid: Grid, reasons: np.ndarray) -> None:
+def paint_reasons(tx: Transaction, variable: str, grid: Axes, reasons: np.ndarray) -> None:
     """Write into `reasons` why each unfilled gap was left."""
     query = f"SELECT {', '.join(_COLUMNS)} FROM gaps WHERE {_OVERLAPPING} AND reason IS NOT NULL"
-    gaps = pd.DataFrame(tx.rows(query, variable=variable, **grid.period._asdict()), columns=_COLUMNS).astype(_TYPES)
+    gaps = pd.DataFrame(tx.records(_Gap, query, variable=variable, **grid.period._asdict()), columns=_COLUMNS).astype(
+        _TYPES
+    )
     firsts = grid.times.searchsorted(gaps["start_time"])
     stops = grid.times.searchsorted(gaps["end_time"], side="right")
     columns = grid.stations.get_indexer(gaps["station"])
@@ -51,13 +64,13 @@ def paint_reasons(tx: Transaction, variable: str, grid: Grid, reasons: np.ndarra
 
 def count_steps(tx: Transaction, reason: Reason, since: datetime) -> dict[str, int]:
     """By variable, the length of the gaps since then that were left for this reason."""
-    rows = tx.rows(
+    rows = tx.execute(
         "SELECT variable, sum(steps) AS steps FROM gaps WHERE network_id = :network AND end_time > :since "
         "AND variable IN (SELECT name FROM variables) AND reason = :reason GROUP BY variable ORDER BY variable",
         since=since,
         reason=reason.name.lower(),
     )
-    return {row["variable"]: row["steps"] for row in rows}
+    return {row.variable: row.steps for row in rows}
 
 
 def _joined(gaps: pd.DataFrame, step: timedelta) -> pd.DataFrame:

@@ -1,15 +1,17 @@
 """Bring a database to this release's schema, from the numbered files in sql/."""
 
+import sqlite3
 from pathlib import Path
 from string import Template
 
 import sqlalchemy as sa
 
 from mcweather import __version__
+from mcweather.core.result import FIELDS
+from mcweather.core.times import now
 from mcweather.errors import StoreError
-from mcweather.flags import Check, Method, Reason, Status
+from mcweather.flags import words
 from mcweather.store.database import Database, Transaction
-from mcweather.times import utc
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package in a wheel, beside it in a checkout.
@@ -22,9 +24,7 @@ _POSTGRES = {
     "large": "PARTITION BY RANGE (time)",
 }
 _CODES = {
-    (kind, code.value): name.lower()
-    for kind, codes in {"status": Status, "method": Method, "reason": Reason, "qc": Check}.items()
-    for name, code in codes.__members__.items()
+    (key, code): word for key, field in FIELDS.items() if field.codes for code, word in words(field.codes).items()
 }
 
 
@@ -58,13 +58,17 @@ def _version(tx: Transaction) -> int:
 
 
 def _missing_codes(tx: Transaction) -> list[tuple[str, int]]:
-    return sorted(_CODES.keys() - {(row["kind"], row["code"]) for row in tx.rows("SELECT kind, code FROM codes")})
+    return sorted(_CODES.keys() - set(map(tuple, tx.execute("SELECT kind, code FROM codes"))))
 
 
 def _apply(tx: Transaction, number: int, path: Path) -> None:
     bookkeeping = "CREATE TABLE IF NOT EXISTS mcweather_schema (version INTEGER PRIMARY KEY, applied_at ${time});\n"
     script = Template(bookkeeping + path.read_text("utf-8")).substitute(_POSTGRES if tx.postgres else _SQLITE)
-    for statement in script.split(";\n"):
-        if statement.strip():
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += line
+        # SQLite's own parser, which knows of triggers, strings and comments.
+        if sqlite3.complete_statement(statement):
             tx.connection.exec_driver_sql(statement)
-    tx.add("mcweather_schema", version=number, applied_at=utc())
+            statement = ""
+    tx.add("mcweather_schema", version=number, applied_at=now())

@@ -66,11 +66,11 @@ def _network_id(database: Database, name: str, step: timedelta) -> int:
     seconds = round(step.total_seconds())
     find = "SELECT id, step_seconds FROM networks WHERE name = :name"
     with database.transaction(write=False, name=name) as tx:
-        for row in tx.rows(find):
-            if row["step_seconds"] == seconds:
-                return row["id"]
-            if tx.value("SELECT 1 FROM sensors WHERE network_id = :id LIMIT 1", id=row["id"]):
-                minutes = row["step_seconds"] // 60
+        for row in tx.execute(find).all():
+            if row.step_seconds == seconds:
+                return row.id
+            if tx.value("SELECT 1 FROM sensors WHERE network_id = :id LIMIT 1", id=row.id):
+                minutes = row.step_seconds // 60
                 raise ConfigError(
                     f'Network "{name}" is stored at a step of {minutes} minutes. '
                     f"Set step_minutes = {minutes}, or give the network another name to start afresh."
@@ -83,17 +83,17 @@ def _network_id(database: Database, name: str, step: timedelta) -> int:
 
 
 def _check_variables(tx: Transaction, store: NetworkStore) -> None:
-    for row in tx.rows("SELECT name, units FROM variables WHERE network_id = :network"):
-        place = f'Network "{store.name}" has stored {row["name"]}'
-        variable = store.variables.get(row["name"])
+    for row in tx.execute("SELECT name, units FROM variables WHERE network_id = :network").all():
+        place = f'Network "{store.name}" has stored {row.name}'
+        variable = store.variables.get(row.name)
         if variable is None:
             raise ConfigError(f"{place}, which the config no longer defines. Put its definition back.")
-        if variable.units != row["units"]:
-            raise ConfigError(f'{place} in "{row["units"]}". Keep those units, or give the variable another name.')
-        stored = tx.rows(
+        if variable.units != row.units:
+            raise ConfigError(f'{place} in "{row.units}". Keep those units, or give the variable another name.')
+        stored = tx.execute(
             "SELECT label FROM categories WHERE network_id = :network AND variable = :name ORDER BY position",
             name=variable.name,
         )
-        labels = tuple(category["label"] for category in stored)
+        labels = tuple(stored.scalars())
         if variable.categories[: len(labels)] != labels:
             raise ConfigError(f"{place} with the categories {', '.join(labels)}. Add new ones at the end only.")

@@ -1,18 +1,27 @@
-"""Read the raw observations."""
+"""Read the readings, and derive the observations from them."""
 
-from collections.abc import Sequence
+from collections import Counter
 from datetime import datetime, timedelta
 
 import numpy as np
-import xarray as xr
+import pandas as pd
 
+from mcweather.core.observations import Observations
+from mcweather.core.readings import READING, Form, in_order, remarks, stacked
+from mcweather.core.series import Series
+from mcweather.core.slots import to_slots
+from mcweather.core.steps import MINUTE_MS, Grid, to_ms
+from mcweather.core.times import ALL_TIME, Period
 from mcweather.flags import Check
 from mcweather.store import overrides
+from mcweather.store.axes import Axes, read_sensors, sensor_ids, span
+from mcweather.store.bulk import read_slots
 from mcweather.store.database import Transaction
 from mcweather.store.network import NetworkStore
-from mcweather.store.sensors import ALL_TIME, Grid, read_matrices, read_sensors, sensor_ids, span
-from mcweather.store.stations import coordinates, station_table
-from mcweather.times import Period
+from mcweather.store.stations import stored_stations
+
+SENSORS_AT_ONCE = 50
+_READ = {"value": "f8", "qc": "i2", "form": "i2", "interval_seconds": "i4"}
 
 
 def extent(store: NetworkStore, within: Period = ALL_TIME) -> Period | None:
@@ -22,37 +31,37 @@ def extent(store: NetworkStore, within: Period = ALL_TIME) -> Period | None:
 
 
 def catch_up_outages(tx: Transaction, time: datetime) -> list[Period]:
-    """Each outage around `time` that ends with a catch-up total, from the report before it to the slot after it."""
+    """Each outage around `time` that ends with a catch-up total, from the report before it to that total."""
     nearest = "SELECT {}(time) FROM observations WHERE sensor_id = s.id AND time {} :time"
-    rows = tx.rows(
-        f"SELECT ({nearest.format('max', '<')}) AS start_time, ({nearest.format('min', '>=')}) AS end_time "
-        "FROM sensors s WHERE network_id = :network AND :accumulated & "
-        "(SELECT qc FROM observations WHERE sensor_id = s.id AND time >= :time ORDER BY time LIMIT 1) > 0",
+    outages = tx.records(
+        Period,
+        f"SELECT ({nearest.format('max', '<')}), ({nearest.format('min', '>=')}) FROM sensors s "
+        f"WHERE network_id = :network AND "
+        f"(SELECT (qc & {Check.ACCUMULATED:d}) + (coalesce(form, 0) & {Form.COUNTER:d}) "
+        "FROM observations WHERE sensor_id = s.id AND time >= :time ORDER BY time LIMIT 1) > 0",
         time=time,
-        accumulated=int(Check.ACCUMULATED),
     )
-    step = timedelta(seconds=tx.value("SELECT step_seconds FROM networks WHERE id = :network"))
-    return [Period(row["start_time"], row["end_time"] + step) for row in rows if row["start_time"]]
+    return [outage for outage in outages if outage.start]
 
 
-def read_observations(
-    store: NetworkStore, start: datetime, end: datetime, variables: Sequence[str] | None = None
-) -> xr.Dataset:
-    """NAME as delivered, and NAME_qc with the provider's flags and the overrides. No estimate is among them."""
+def read_observations(store: NetworkStore, start: datetime, end: datetime) -> Observations:
+    """The readings of a period on the network's grid, with the provider's flags and the overrides."""
+    step, tally, series = store.step // timedelta(milliseconds=1), Counter[str](), {}
     with store.reading() as tx:
-        sensors = read_sensors(tx)
-        grid = Grid.over(start, end, store.step, sorted(set(sensors["station"])))
-        dataset = xr.Dataset(
-            coords=coordinates(station_table(tx), grid, end), attrs={"step_minutes": store.step.total_seconds() / 60}
-        )
-        in_force = overrides.in_force(tx)
-        stored = set(sensors["variable"])
-        for name in variables or [name for name in store.variables if name in stored]:
-            matrices = {"value": np.full(grid.shape, np.nan), "qc": np.zeros(grid.shape, np.uint16)}
-            ids = sensor_ids(sensors, name, grid)
-            read_matrices(tx, "observations", ids, grid, {"value": "f8", "qc": "i2"}, matrices)
-            overrides.apply(in_force, name, grid, matrices["qc"])
-            matrices["qc"][np.isnan(matrices["value"])] = 0
-            dataset[name] = ("time", "station"), matrices["value"]
-            dataset[f"{name}_qc"] = ("time", "station"), matrices["qc"]
-    return dataset
+        sensors, rulings = read_sensors(tx), overrides.read_overrides(tx)
+        axes = Axes.over(start, end, store.step, sorted(set(sensors["station"])))
+        for name in (name for name in store.variables if name in set(sensors["variable"])):
+            ids, variable, parts = sensor_ids(sensors, name, axes), store.variables[name], []
+            for columns in np.array_split(np.flatnonzero(ids), np.count_nonzero(ids) // SENSORS_AT_ONCE + 1):
+                rows = read_slots(tx, "observations", ids[columns], Period(start - store.step, end + store.step), _READ)
+                rows = rows[~np.isnan(rows["value"])]
+                readings = np.zeros(len(rows), READING)
+                readings[list(_READ)], readings["time"] = rows[list(_READ)], to_ms(rows["time"])
+                readings["sensor"] = columns[pd.Index(ids[columns]).get_indexer(rows["sensor_id"])]
+                parts.append(to_slots(in_order(readings)[0], variable, Grid(step), tally))
+            one = series[name] = Series.of_slots(variable, stacked(parts), to_ms(axes.times[0]), step, axes.shape)
+            overrides.apply(rulings, name, axes, one.qc)
+            one.qc[np.isnan(one.raw)] = 0
+        ids = axes.stations.to_numpy(str)
+        stations = stored_stations(tx).only(ids)
+    return Observations(axes.times.to_numpy(), step // MINUTE_MS, ids, stations, series, notes=remarks(tally))

@@ -8,15 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mcweather.core.scores import COUNTS, KEYS, SUMS, TYPES
+from mcweather.core.times import ALL_TIME, now
 from mcweather.store.bulk import write_rows
 from mcweather.store.database import Transaction
 from mcweather.store.network import NetworkStore
-from mcweather.times import EPOCH, utc
 
-_KEYS = ("variable", "scenario", "method", "station", "gap")
-_SUMMED = dict.fromkeys(("hidden", "suspect", "filled", "correct", "with_error", "inside_90"), "int32") | dict.fromkeys(
-    ("sum_error", "sum_absolute_error", "sum_squared_error", "sum_truth", "sum_squared_truth"), "float64"
-)
+_SUMMED = {name: TYPES[name] for name in (*COUNTS, *SUMS)}
 
 
 def store_scores(tx: Transaction, night: datetime, run: int, scores: pd.DataFrame) -> None:
@@ -24,7 +22,7 @@ def store_scores(tx: Transaction, night: datetime, run: int, scores: pd.DataFram
     for name in scores["variable"].unique():
         query = "DELETE FROM scores WHERE network_id = :network AND night = :night AND variable = :name"
         tx.execute(query, night=night, name=name)
-    rows = scores[[*_KEYS, *_SUMMED]].astype(_SUMMED)
+    rows = scores[[*KEYS, *_SUMMED]].astype(_SUMMED)
     write_rows(
         tx, "scores", rows.assign(network_id=np.int32(tx.defaults["network"]), night=night, run_id=np.int32(run))
     )
@@ -34,13 +32,13 @@ def read_scores(
     store: NetworkStore, since: datetime | None = None, *, until: datetime | None = None, pooled: Sequence[str] = ()
 ) -> pd.DataFrame:
     """The rows of `evaluation.scores`, with `night` and `run`. The keys in `pooled` are summed away, and left empty."""
-    keys = ["night", "run_id", *(key for key in _KEYS if key not in pooled)]
+    keys = ["night", "run_id", *(key for key in KEYS if key not in pooled)]
     with store.reading() as tx:
         rows = tx.execute(
             f"SELECT {', '.join([*keys, *(f'sum({name})' for name in _SUMMED)])} FROM scores "
             f"WHERE network_id = :network AND night BETWEEN :since AND :until GROUP BY {', '.join(keys)}",
-            since=since or EPOCH.replace(year=1000),
-            until=until or datetime.max,
+            since=since or ALL_TIME.start,
+            until=until or ALL_TIME.end,
         ).all()
     scores = pd.DataFrame(rows, columns=[*keys, *_SUMMED]).astype(_SUMMED).sort_values(keys, ignore_index=True)
     nights = pd.to_datetime(scores["night"], utc=True).dt.tz_localize(None)
@@ -50,7 +48,7 @@ def read_scores(
 def latest_night(store: NetworkStore, until: datetime) -> datetime | None:
     with store.reading() as tx:
         query = "SELECT max(night) AS night FROM scores WHERE network_id = :network AND night <= :until"
-        return tx.value(query, until=until)
+        return tx.time(query, until=until)
 
 
 def store_tuning(
@@ -60,7 +58,7 @@ def store_tuning(
         tx.insert(
             "tunings",
             network_id=store.id,
-            created_at=utc(),
+            created_at=now(),
             method=method,
             configured=json.dumps(configured, sort_keys=True, default=str),
             options=json.dumps(options, sort_keys=True),

@@ -7,25 +7,20 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from mcweather.errors import InputError
-from mcweather.flags import COMPANIONS, Reason, Status
+from mcweather.core.messages import chosen
+from mcweather.core.result import COMPANIONS, FIELDS, GRID
+from mcweather.core.times import Period, utc
+from mcweather.flags import ESTIMATED, Reason, Status
 from mcweather.quality.gaps import find_gaps
-from mcweather.sources.ids import near_match
 from mcweather.store import gaps
+from mcweather.store.axes import Axes, first_and_last, read_matrices, read_sensors, sensor_ids, span
 from mcweather.store.bulk import delete_slots, write_rows
 from mcweather.store.database import Transaction
 from mcweather.store.network import NetworkStore
-from mcweather.store.sensors import Grid, first_and_last, read_matrices, read_sensors, sensor_ids, span
-from mcweather.store.stations import coordinates, station_table
-from mcweather.times import Period, utc
+from mcweather.store.stations import stored_stations
 
-# Each column's type in the database and in a result.
-_STORED = {"value": "f8", "status": "i2", "standard_error": "f8", "method": "i2", "qc": "i2", "original": "f8"} | {
-    "reason": "i2",
-    "run_id": "i4",
-}
-_IN_RESULT = _STORED | {"status": "u1", "method": "u1", "reason": "u1", "qc": "u2"}
-_SUFFIXES = {"value": "", "run_id": "_run"} | {name: f"_{name}" for name in COMPANIONS}
+_COLUMNS = {("run_id" if key == "run" else key): field for key, field in FIELDS.items()}
+_STORED = {column: field.sql_type for column, field in _COLUMNS.items()}
 # Where no value could be expected, the gap record suffices: a closed station must not grow rows for ever.
 _NO_ROW = (Reason.NOT_MEASURED, Reason.OUT_OF_SERVICE, Reason.FAR_FROM_OBSERVATIONS)
 _ABSENT = 255
@@ -54,19 +49,25 @@ def reader(
     period = Period(utc(start), utc(end))
     with store.reading() as tx:
         present = first_and_last(tx, "series_values", period)
-        sensors, sites = read_sensors(tx), station_table(tx)
+        sensors, sites = read_sensors(tx), stored_stations(tx)
     held = set(present["variable"])
-    names = _chosen("variable", variables, [name for name in store.variables if name in held], period)
-    columns = _chosen("station", stations, sorted(set(present["station"])), period)
+    names = chosen(
+        variables or None,
+        [name for name in store.variables if name in held],
+        f"From {period}, the series has no variable",
+    )
+    columns = chosen(stations or None, sorted(set(present["station"])), f"From {period}, the series has no station")
 
     def read(first: datetime, last: datetime) -> xr.Dataset:
-        grid = Grid.over(first, last, store.step, columns)
+        grid = Axes.over(first, last, store.step, columns)
         step_minutes = store.step.total_seconds() / 60
-        result = xr.Dataset(coords=coordinates(sites, grid, period.end), attrs={"step_minutes": step_minutes})
+        result = xr.Dataset(
+            coords={"time": grid.times} | sites.coords(columns, period.end), attrs={"step_minutes": step_minutes}
+        )
         with store.reading() as tx:
             for name in names:
                 for column, matrix in _read_variable(tx, name, sensor_ids(sensors, name, grid), grid).items():
-                    result[name + _SUFFIXES[column]] = ("time", "station"), matrix
+                    result[_COLUMNS[column].of(name)] = GRID, matrix
         return result
 
     return read
@@ -74,9 +75,9 @@ def reader(
 
 def store_variable(tx: Transaction, store: NetworkStore, result: xr.Dataset, name: str, run: int) -> None:
     """Make the stored series and gaps agree with `result`. A value that is unchanged keeps its row and its run."""
-    grid = Grid(result.indexes["time"], pd.Index(result["station"].to_numpy(), dtype=object), store.step)
+    grid = Axes(result.indexes["time"], pd.Index(result["station"].to_numpy(), dtype=object), store.step)
     ids = sensor_ids(read_sensors(tx), name, grid)
-    new = {column: result[name + _SUFFIXES[column]].to_numpy() for column in ("value", *COMPANIONS)}
+    new = {column: result[_COLUMNS[column].of(name)].to_numpy() for column in ("value", *COMPANIONS)}
     # The fill sees some weeks only, so it takes a sensor that is long dead for one that never was.
     new["reason"] = np.where(
         (new["reason"] == Reason.NOT_MEASURED) & (ids > 0), Reason.FAR_FROM_OBSERVATIONS, new["reason"]
@@ -87,22 +88,22 @@ def store_variable(tx: Transaction, store: NetworkStore, result: xr.Dataset, nam
     same = np.logical_and.reduce([(old[c] == new[c]) | ((old[c] != old[c]) & (new[c] != new[c])) for c in new])
     kept = had_row & needs_row & same
     delete_slots(tx, "series_values", _rows(had_row & ~kept, ids, grid, {}))
-    estimated = np.isin(new["status"], (Status.FILLED, Status.REPLACED))
+    estimated = np.isin(new["status"], ESTIMATED)
     write_rows(tx, "series_values", _rows(needs_row & ~kept, ids, grid, new | {"run_id": estimated * np.int32(run)}))
-    found = find_gaps(result.assign({f"{name}_reason": (("time", "station"), new["reason"].astype(np.uint8))}))
+    found = find_gaps(result.assign({f"{name}_reason": (GRID, new["reason"].astype(np.uint8))}))
     gaps.replace_gaps(tx, name, grid.period, store.step, found)
 
 
 def count_statuses(store: NetworkStore, period: Period) -> dict[str, dict[str, int]]:
     """How many values of each variable have each status."""
     with store.reading() as tx:
-        rows = tx.rows(
+        rows = tx.execute(
             "SELECT variable, status, count(*) AS n FROM sensors s CROSS JOIN series_values v "
             "WHERE network_id = :network AND v.sensor_id = s.id AND time BETWEEN :start AND :end "
             "GROUP BY variable, status",
             **period._asdict(),
-        )
-    found = {(row["variable"], row["status"]): row["n"] for row in rows}
+        ).all()
+    found = {(row.variable, row.status): row.n for row in rows}
     return {
         name: {status.name.lower(): found.get((name, status), 0) for status in Status}
         for name in store.variables
@@ -110,24 +111,14 @@ def count_statuses(store: NetworkStore, period: Period) -> dict[str, dict[str, i
     }
 
 
-def _chosen(kind: str, asked: Sequence[str] | None, present: list[str], period: Period) -> list[str]:
-    for name in asked or ():
-        if name not in present:
-            some = ", ".join(present[:12]) + (", ..." if len(present) > 12 else "")
-            near = near_match(name, present)
-            hint = f'Did you mean "{near}"?' if near else f"It has {some or 'none'}."
-            raise InputError(f'The series has no {kind} "{name}" from {period}. {hint}')
-    return list(dict.fromkeys(asked or present))
-
-
-def _read_rows(tx: Transaction, ids: np.ndarray, grid: Grid) -> dict[str, np.ndarray]:
-    matrices = {name: np.full(grid.shape, np.nan if kind == "f8" else 0, kind) for name, kind in _IN_RESULT.items()}
+def _read_rows(tx: Transaction, ids: np.ndarray, grid: Axes) -> dict[str, np.ndarray]:
+    matrices = {name: np.full(grid.shape, field.absent, field.dtype) for name, field in _COLUMNS.items()}
     matrices["status"][:] = _ABSENT
     read_matrices(tx, "series_values", ids, grid, _STORED, matrices)
     return matrices
 
 
-def _read_variable(tx: Transaction, name: str, ids: np.ndarray, grid: Grid) -> dict[str, np.ndarray]:
+def _read_variable(tx: Transaction, name: str, ids: np.ndarray, grid: Axes) -> dict[str, np.ndarray]:
     matrices = _read_rows(tx, ids, grid)
     absent = matrices["status"] == _ABSENT
     if absent.any():
@@ -139,7 +130,7 @@ def _read_variable(tx: Transaction, name: str, ids: np.ndarray, grid: Grid) -> d
     return matrices
 
 
-def _rows(chosen: np.ndarray, ids: np.ndarray, grid: Grid, matrices: dict[str, np.ndarray]) -> pd.DataFrame:
+def _rows(chosen: np.ndarray, ids: np.ndarray, grid: Axes, matrices: dict[str, np.ndarray]) -> pd.DataFrame:
     column, row = np.nonzero(chosen.T)
     rows = pd.DataFrame({"sensor_id": ids[column], "time": grid.times[row]})
     for name, matrix in matrices.items():

@@ -1,81 +1,54 @@
 """The station table: a row per site period."""
 
 import json
-from datetime import datetime
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from mcweather.core.columns import as_times
+from mcweather.core.stations import COLUMNS, Stations
+from mcweather.core.times import Period, utc
 from mcweather.store import work
+from mcweather.store.axes import first_and_last
 from mcweather.store.bulk import write_rows
 from mcweather.store.database import Transaction
 from mcweather.store.network import NetworkStore
-from mcweather.store.sensors import Grid, first_and_last
-from mcweather.times import Period, utc
-
-POSITION = ["lat", "lon", "altitude"]
-_COLUMNS = ["station", *POSITION, "start", "end"]
-_TYPES = {"station": "str", "start": "M8[us]", "end": "M8[us]"} | dict.fromkeys(POSITION, "float64")
 
 
-def read_stations(store: NetworkStore) -> pd.DataFrame:
+def read_stations(store: NetworkStore) -> Stations:
     with store.reading() as tx:
-        return station_table(tx)
+        return stored_stations(tx)
 
 
-def station_table(tx: Transaction) -> pd.DataFrame:
-    rows = _stored(tx)
-    further = pd.DataFrame([json.loads(text) for text in rows["attributes"]], index=rows.index)
-    return pd.concat([rows[_COLUMNS], further], axis=1)
-
-
-def store_stations(store: NetworkStore, table: pd.DataFrame) -> None:
-    """Replace the listed stations' site periods. A station that leaves the list keeps its place for its old data."""
-    listed = table.reindex(columns=_COLUMNS).astype(_TYPES)
-    further = table.drop(columns=_COLUMNS, errors="ignore")
-    listed["attributes"] = [_as_json(row) for row in further.assign(_="").to_dict("records")]
-    listed = _in_order(listed)
-    with store.writing() as tx:
-        stored = _stored(tx)
-        is_listed = stored["station"].isin(listed["station"])
-        if stored[is_listed].reset_index(drop=True).equals(listed):
-            return
-        tx.execute("DELETE FROM stations WHERE network_id = :network")
-        rows = pd.concat([stored[~is_listed], listed]).rename(columns={"start": "start_time", "end": "end_time"})
-        write_rows(tx, "stations", rows.assign(network_id=store.id).astype({"network_id": "int32"}))
-        _mark_changed_sites(tx, stored[is_listed], listed)
-
-
-def coordinates(table: pd.DataFrame, grid: Grid, end: datetime) -> dict[str, Any]:
-    """A dataset's coordinates, with each station at the last site that it had reached by `end`."""
-    reached = table[~(table["start"] > end)]
-    sites = pd.concat([table[::-1], reached]).drop_duplicates("station", keep="last").set_index("station")
-    sites = sites.drop(columns=["start", "end"]).reindex(grid.stations)
-    further = sites.drop(columns=POSITION).dropna(axis=1, how="all")
-    columns = {name: sites[name].to_numpy(float) for name in POSITION} | {
-        name: column.to_numpy(float) if column.dtype.kind in "if" else column.fillna("").to_numpy(str)
-        for name, column in further.items()
-    }
-    return {"time": grid.times, "station": grid.stations.to_numpy(str)} | {
-        name: ("station", values) for name, values in columns.items()
-    }
-
-
-def _stored(tx: Transaction) -> pd.DataFrame:
-    rows = tx.rows(
+def stored_stations(tx: Transaction) -> Stations:
+    query = (
         "SELECT station, lat, lon, altitude, start_time, end_time, attributes FROM stations WHERE network_id = :network"
     )
-    table = pd.DataFrame([list(row.values()) for row in rows], columns=[*_COLUMNS, "attributes"])
-    return _in_order(table.astype(_TYPES))
+    table = pd.DataFrame(tx.execute(query).all(), columns=[*COLUMNS, "attributes"])
+    further = pd.DataFrame([json.loads(text) for text in table.pop("attributes")], table.index)
+    edges = {edge: as_times(table[edge]) for edge in ("start", "end")}
+    return Stations().updated(Stations(table.assign(**edges).astype(COLUMNS).join(further)))
 
 
-def _in_order(table: pd.DataFrame) -> pd.DataFrame:
-    table = table.astype({"attributes": "str"})
-    return table.sort_values(["station", "start"], na_position="first", ignore_index=True)
+def store_stations(store: NetworkStore, listed: Stations) -> None:
+    """Replace the listed stations' site periods. A station that leaves the list keeps its place for its old data."""
+    with store.writing() as tx:
+        stored = stored_stations(tx)
+        before, after = (_as_rows(each) for each in (stored, stored.updated(listed)))
+        if not before.equals(after):
+            tx.execute("DELETE FROM stations WHERE network_id = :network")
+            write_rows(tx, "stations", after.assign(network_id=np.int32(store.id)))
+            _mark_changed_sites(tx, stored.only(listed.ids).table, listed.table)
+
+
+def _as_rows(stations: Stations) -> pd.DataFrame:
+    further = stations.table.drop(columns=list(COLUMNS)).assign(_=None).to_dict("records")
+    rows = stations.table[list(COLUMNS)].assign(attributes=pd.array([*map(_as_json, further)], "str"))
+    return rows.rename(columns={"start": "start_time", "end": "end_time"})
 
 
 def _as_json(row: dict) -> str:
-    return json.dumps({name: value for name, value in row.items() if name != "_" and pd.notna(value)}, default=str)
+    return json.dumps({name: value for name, value in row.items() if pd.notna(value)}, default=str)
 
 
 def _mark_changed_sites(tx: Transaction, before: pd.DataFrame, after: pd.DataFrame) -> None:
@@ -91,6 +64,6 @@ def _mark_changed_sites(tx: Transaction, before: pd.DataFrame, after: pd.DataFra
         return set(zip(pairs["station"], pairs["value"], strict=True))
 
     edited = [utc(date) for station, date in dates(before) ^ dates(after) if date >= first.get(station, pd.NaT)]
-    planned = tx.value("SELECT end_time FROM networks WHERE id = :network")
+    planned = tx.time("SELECT end_time FROM networks WHERE id = :network")
     if planned:
         work.mark_changed(tx, [Period(min([planned, *edited]), min(planned, last))])

@@ -8,8 +8,8 @@ from datetime import datetime, timedelta
 
 import pandas as pd
 
-from mcweather.store.database import Transaction
-from mcweather.times import Period
+from mcweather.core.times import Period
+from mcweather.store.database import Transaction, as_time
 
 
 def merged(periods: Iterable[Period], apart: timedelta) -> list[Period]:
@@ -31,18 +31,21 @@ def mark_changed(tx: Transaction, periods: Iterable[Period]) -> None:
 
 def take_changes(tx: Transaction, end: datetime, step: timedelta) -> list[Period]:
     """Remove and return the changes up to `end`."""
-    rows = tx.rows(
-        "DELETE FROM changes WHERE network_id = :network AND start_time <= :end RETURNING start_time, end_time", end=end
+    rows = tx.records(
+        Period,
+        "DELETE FROM changes WHERE network_id = :network AND start_time <= :end RETURNING start_time, end_time",
+        end=end,
     )
-    mark_changed(tx, [Period(end + step, row["end_time"]) for row in rows])
-    return [Period(row["start_time"], min(row["end_time"], end)) for row in rows]
+    mark_changed(tx, [Period(end + step, row.end) for row in rows])
+    return [Period(row.start, min(row.end, end)) for row in rows]
 
 
 def planned(tx: Transaction) -> dict[Period, list[str]]:
     """The variables left to fill in each period, the latest period last."""
     periods: dict[Period, list[str]] = {}
-    for row in tx.rows("SELECT * FROM periods WHERE network_id = :network ORDER BY end_time, start_time, variable"):
-        periods.setdefault(Period(row["start_time"], row["end_time"]), []).append(row["variable"])
+    query = "SELECT end_time, start_time, variable FROM periods WHERE network_id = :network ORDER BY 1, 2, 3"
+    for end, start, variable in tx.execute(query):
+        periods.setdefault(Period(as_time(start), as_time(end)), []).append(variable)
     return periods
 
 
@@ -70,8 +73,8 @@ def complete(tx: Transaction, variable: str, period: Period, months: Iterable[pd
 
 def months(tx: Transaction) -> dict[pd.Period, bool]:
     """Whether each month of the series is stale in the archive."""
-    rows = tx.rows("SELECT month, stale FROM months WHERE network_id = :network ORDER BY month")
-    return {pd.Period(row["month"], "M"): bool(row["stale"]) for row in rows}
+    rows = tx.execute("SELECT month, stale FROM months WHERE network_id = :network ORDER BY month")
+    return {pd.Period(row.month, "M"): bool(row.stale) for row in rows}
 
 
 def mark_published(tx: Transaction, month: pd.Period) -> None:

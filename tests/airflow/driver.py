@@ -41,15 +41,15 @@ def run(config, job, failing=None, **options):
     from airflow.utils.session import create_session
     from sqlalchemy import select
 
-    from mcweather.pipeline import stages
+    from mcweather.pipeline import period
 
-    def fill_checked(checked, variables, *arguments, real=stages.fill_checked, **named):
+    def fill_checked(checked, variables, *arguments, real=period.fill_checked, **named):
         if failing in variables:
             raise SolverError("It diverged.")
         return real(checked, variables, *arguments, **named)
 
     dag = load(config)[f"mcweather_sim_{job}"]
-    with patch.object(stages, "fill_checked", fill_checked), patch_retry_delay():
+    with patch.object(period, "fill_checked", fill_checked), patch_retry_delay():
         run = dag.test(**options)
     with create_session() as session:
         tasks = run.get_task_instances(session=session)

@@ -12,8 +12,8 @@ import xarray as xr
 
 from mcweather.config import load_config
 from mcweather.pipeline import night
-from mcweather.store.manifest import current_files
 from tests.airflow import driver
+from tests.archives import current_files
 from tests.cluster.networks import assert_same_series, stored_series, write_network
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -3,7 +3,7 @@
 import xarray as xr
 
 from mcweather.config import load_config
-from mcweather.pipeline.access import open_store
+from mcweather.pipeline.stored import open_store
 from mcweather.simulation.network import simulate
 from mcweather.store import series
 

@@ -21,7 +21,8 @@ from pathlib import Path
 import xarray as xr
 
 from mcweather.config import load_config
-from mcweather.store.manifest import current_files, verify
+from mcweather.outputs.manifest import verify
+from tests.archives import current_files
 from tests.cluster.networks import assert_same_series, stored_series, write_network
 from tests.cluster.stack import WORKERS, running_stack, wait_for
 from tests.postgres import find_binaries

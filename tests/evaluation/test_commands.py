@@ -6,9 +6,10 @@ from typer.testing import CliRunner
 
 from mcweather.cli import app
 from mcweather.config import load_config
+from mcweather.core.times import ALL_TIME
 from mcweather.errors import McweatherError
-from mcweather.pipeline.access import read_raw
 from mcweather.pipeline.ingest import ingest
+from mcweather.pipeline.stored import read_record
 
 CONFIG = """
 version = 1
@@ -66,9 +67,9 @@ def test_files_are_declared_as_for_fill(tmp_path):
 def test_tuning_prints_config_and_changes_nothing_unless_adopted(stored):
     shown = run("tune", *SMALL)
     printed = tomllib.loads(shown[shown.index("[networks") :])["networks"]["main"]["fill"]["options"]["pca"]
-    assert read_raw(stored)[2].options["pca"] == {"rank": 1}
+    assert read_record(stored, ALL_TIME)[1].options["pca"] == {"rank": 1}
     assert "The next night uses" in run("tune", *SMALL, "--adopt")
-    assert read_raw(stored)[2].options["pca"] == printed
+    assert read_record(stored, ALL_TIME)[1].options["pca"] == printed
 
 
 def test_one_command_prints_the_papers_tables():

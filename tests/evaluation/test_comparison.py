@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mcweather.errors import ConfigError, InputError, SolverError
-from mcweather.evaluation.comparison import ABLATION, Contender, evaluate
+from mcweather.evaluation.comparison import ABLATION, Candidate, evaluate
 from mcweather.evaluation.paper import reproduce
 from mcweather.evaluation.settings import Budget
 from mcweather.filling.settings import FillSettings
@@ -55,7 +55,7 @@ def test_a_solver_that_fails_is_shown_as_filling_nothing(weather, monkeypatch):
     ],
 )
 def test_a_method_is_named_with_its_options(text, expected):
-    assert Contender.parse(text, FillSettings(options={"grals": {"rank": 7}})) == Contender.of("grals", expected)
+    assert Candidate.parse(text, FillSettings(options={"grals": {"rank": 7}})) == Candidate.of("grals", expected)
 
 
 @pytest.mark.parametrize("text", ["kriging", "grals:nonsense", "grals:rank=", "grals:rank=0", "idw:rank=3"])

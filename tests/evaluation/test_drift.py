@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mcweather.core.observations import Observations
+from mcweather.core.times import Period
 from mcweather.evaluation.drift import MIN_RECORD_NIGHTS, find_drift
 from mcweather.evaluation.scores import combine
 from mcweather.evaluation.tracking import score_holdouts
@@ -92,9 +94,14 @@ def test_noisy_stations_raise_an_alarm_on_their_first_night_and_weather_does_not
     def score(data, night):
         seed = int(night.astype("M8[D]").astype(int))
         known = data.sel(time=slice(night))
-        return score_holdouts(known, night - 7 * day, night, method="grals", settings=settings, seed=seed).assign(
-            night=night
-        )
+        return score_holdouts(
+            Observations.of(known),
+            Period(night - 7 * day, night),
+            list(known),
+            method="grals",
+            settings=settings,
+            seed=seed,
+        ).assign(night=night)
 
     record = pd.concat([score(data, night) for night in nights])
     assert not any(find_drift(record[record.night <= night], method="grals") for night in nights)

@@ -7,10 +7,13 @@ from hypothesis import strategies as st
 from scipy.ndimage import binary_dilation
 
 import mcweather
+from mcweather.core.observations import Observations
+from mcweather.core.scores import COUNTS, KEYS, SUMS
+from mcweather.core.times import parse_period
+from mcweather.evaluation.draw import Draw
 from mcweather.evaluation.scenarios import choose_masks
-from mcweather.evaluation.scores import COUNTS, KEYS, SUMS, summarise
+from mcweather.evaluation.scores import summarise
 from mcweather.evaluation.tracking import score_holdouts
-from mcweather.evaluation.trial import Record, Trial
 from mcweather.filling.settings import FillSettings
 from mcweather.flags import Check
 from mcweather.variables import Variable
@@ -19,7 +22,10 @@ START = "2024-06-03"
 
 
 def score(data, **options):
-    return score_holdouts(data, START, None, **{"method": "grals"} | options)
+    options = {"method": "grals", "settings": FillSettings(), "seed": 0, "start": START} | options
+    record = Observations.of(data, known=options["settings"].known_variables)
+    period, names = parse_period(options.pop("start"), None), record.names(options.pop("variables", None))
+    return score_holdouts(record, period, names, **options)
 
 
 @given(st.integers(0, 10_000))
@@ -58,7 +64,7 @@ def test_a_night_is_scored_beside_the_baselines_and_leaves_the_data_alone(weathe
 
 def test_the_score_is_that_of_filling_the_raw_data_without_the_holdouts(weather):
     data = weather()
-    trial = Trial(Record.of(data, None, None), slice(48, 216), "mixed", np.random.default_rng(3), ahead=True)
+    trial = Draw(Observations.of(data), slice(48, 216), "mixed", np.random.default_rng(3), ahead=True)
     hidden = trial.checked.air_temperature.isnull()
     errors = mcweather.fill(data.where(~hidden), start=START, method="grals").air_temperature - data.air_temperature
     scores = score(data, seed=3).query("method == 'grals'")
@@ -106,7 +112,7 @@ def test_categories_are_scored_by_accuracy(weather):
     sky = Variable(name="sky", kind="categorical", categories=("clear", "cloudy"))
     settings = FillSettings(variables=(sky,))
     data = weather(sky=lambda values: np.broadcast_to(np.arange(len(values))[:, None] // 30 % 2, values.shape))
-    table = summarise(score(data, settings=settings, variables=["sky"]), ["method"], settings.table)
+    table = summarise(score(data, settings=settings, variables=["sky"]), ["method"], settings.known_variables)
     assert table.method.tolist() == ["grals"]
     assert table.accuracy[0] > 0.8
 
@@ -119,7 +125,7 @@ def test_a_baseline_in_production_is_scored_once(weather):
 
 @pytest.mark.parametrize(("steps", "stations"), [(1, 1), (2, 1), (30, 1), (3, 4), (30, 2)])
 def test_tiny_networks_are_scored(weather, steps, stations):
-    scores = score_holdouts(weather().isel(time=slice(steps), station=slice(stations)), None, None, method="grals")
+    scores = score(weather().isel(time=slice(steps), station=slice(stations)), start=None)
     assert (scores.filled <= scores.hidden).all()
     assert scores.empty == (steps == 1)
 

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from mcweather.core.observations import Observations
 from mcweather.errors import InputError
-from mcweather.evaluation.comparison import Contender
+from mcweather.evaluation.comparison import Candidate
 from mcweather.evaluation.search import candidates, mean_rmse, search_space
 from mcweather.evaluation.settings import Budget
-from mcweather.evaluation.trial import Record
 from mcweather.evaluation.tuning import tune
 from mcweather.evaluation.weeks import split_weeks
 from mcweather.filling.settings import FillSettings
@@ -22,7 +22,7 @@ SMALL = Budget(candidates=4, train_weeks=1, test_weeks=1, test_masks=1)
 
 
 def split(data, **budget):
-    return split_weeks(Record.of(data, None, None), ["air_temperature"], Budget(**budget))
+    return split_weeks(Observations.of(data), ["air_temperature"], Budget(**budget))
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -61,14 +61,14 @@ def test_every_value_of_every_search_space_is_valid(method):
 
 @given(st.integers(1, 30), st.integers(0, 1000))
 def test_candidates_differ_and_keep_what_is_pinned(count, seed):
-    found = candidates(Contender.of("grals"), count, seed, {"lambda_time": 0})
+    found = candidates(Candidate.of("grals"), count, seed, {"lambda_time": 0})
     assert len({json.dumps(one.options) for one in found}) == len(found) == count + 1
-    assert found[0] == Contender.of("grals", {"lambda_time": 0})
+    assert found[0] == Candidate.of("grals", {"lambda_time": 0})
     assert {one.options["lambda_time"] for one in found} == {0}
 
 
 def test_a_small_grid_is_searched_whole():
-    assert sorted(one.options["power"] for one in candidates(Contender.of("idw"), 12, 0)) == [1, 1.5, 2, 3, 4]
+    assert sorted(one.options["power"] for one in candidates(Candidate.of("idw"), 12, 0)) == [1, 1.5, 2, 3, 4]
 
 
 def test_leaving_the_hard_values_unfilled_cannot_win():

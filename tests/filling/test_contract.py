@@ -7,10 +7,11 @@ import pytest
 import xarray as xr
 
 import mcweather
-from mcweather.flags import COMPANIONS, METHODS, Method, Reason, Status
-from mcweather.graphs.sites import Sites
+from mcweather.core.result import COMPANIONS
+from mcweather.core.sites import Sites
+from mcweather.core.solar import is_night
+from mcweather.flags import METHODS, Method, Reason, Status
 from mcweather.simulation.network import simulate
-from mcweather.solar import is_night
 from mcweather.variables import VARIABLES
 
 SILENCE = slice(100, 112)  # six hours

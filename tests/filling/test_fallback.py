@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcweather import FillSettings, Variable, fill
+from mcweather.core.sites import Sites
 from mcweather.filling.fallback import fill_categories, improve
-from mcweather.filling.rehearsal import ALONE, LONG, rehearse, wanted_gaps
+from mcweather.filling.validation import ALONE, LONG, split, wanted_gaps
 from mcweather.flags import Method, Reason
-from mcweather.graphs.sites import Sites
 from mcweather.methods.base import Estimate, Problem
 from mcweather.methods.linear import interpolate
 from mcweather.simulation.network import PRESENT_WEATHER, simulate
@@ -164,7 +164,9 @@ def test_it_declines_before_needing_torch_where_it_cannot_help(without_torch, lo
 
 
 def test_importing_it_does_not_load_torch():
-    script = "import sys, mcweather.filling.fallback, mcweather.methods.table; sys.exit('torch' in sys.modules)"
+    script = (
+        "import sys, mcweather.filling.fallback, mcweather.methods.autoencoder.table; sys.exit('torch' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
@@ -173,13 +175,13 @@ def test_holdouts_copy_the_gap_its_station_and_the_instruments_that_failed_with_
     failed[-20:, 1] = np.nan
     problem = posed(VARIABLES["air_temperature"], truth, np.s_[-20:, 1], working=truth, failed=failed)
     (gap,) = wanted_gaps(problem)
-    rehearsal = rehearse(problem, [gap], at_any_station=False)
-    trial = rehearsal.problem
+    validation = split(problem, [gap], at_any_station=False)
+    trial = validation.problem
     assert gap.kind == LONG | ALONE
     assert {(copy.station, copy.span) for copy in wanted_gaps(trial)} == {(1, 40)}
     assert np.isnan(trial.covariates["failed"][trial.wanted]).all()
     assert np.isfinite(trial.covariates["working"]).all()
-    assert rehearsal.choosing.sum() == pytest.approx(rehearsal.measuring.sum(), abs=40)
+    assert validation.choosing.sum() == pytest.approx(validation.measuring.sum(), abs=40)
     assert np.isnan(failed).sum() == 20
 
 

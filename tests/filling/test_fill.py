@@ -6,10 +6,12 @@ import pytest
 import xarray as xr
 
 from mcweather import FillSettings, Variable, fill
+from mcweather.core.observations import Observations
 from mcweather.errors import ConfigError, InputError
-from mcweather.filling.api import check, fill_checked, station_groups
+from mcweather.filling.api import fill_checked, station_groups
 from mcweather.flags import Check, Method, Reason, Status
 from mcweather.methods import auto
+from mcweather.quality.checks import check
 from mcweather.quality.gaps import find_gaps
 from mcweather.simulation.network import simulate
 
@@ -220,7 +222,7 @@ def test_a_group_of_stations_gets_the_values_of_the_whole_fill():
     settings = FillSettings(tile_stations=15)
     data = simulate(40, 8, step_minutes=60, variables=[T], seed=2).observed
     data["lat"] = data.lat.where(data.station != data.station[3].item())
-    checked = check(data)
+    checked = check(Observations.of(data))
     groups = station_groups(checked, settings)
     assert sorted(station for group in groups for station in group) == sorted(data.station.values)
     assert len(groups) == 5

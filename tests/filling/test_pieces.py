@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mcweather.core.runs import gap_depth, runs
 from mcweather.filling import tiles
 from mcweather.filling.holdouts import hide, hide_lookalikes
 from mcweather.filling.windows import windows
-from mcweather.quality.gaps import gap_depth, runs
 
 seeds = st.integers(0, 10_000).map(np.random.default_rng)
 

@@ -8,9 +8,9 @@ from scipy import fft
 
 from mcweather import fill
 from mcweather.filling.holdouts import hide
+from mcweather.methods.auto import spectral
+from mcweather.methods.auto.kriging import Bridge, autocovariances
 from mcweather.methods.bridge import bridge
-from mcweather.methods.learned import spectral
-from mcweather.methods.learned.kriging import Bridge, autocovariances
 from mcweather.simulation.network import simulate
 
 T = "air_temperature"

@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
-from mcweather.graphs.sites import Sites
-from mcweather.methods import factors, grals
-from mcweather.methods.anomalies import network_level
+from mcweather.core.sites import Sites
+from mcweather.methods import grals
 from mcweather.methods.base import Problem, load_method
+from mcweather.methods.lowrank import factors
+from mcweather.methods.lowrank.anomalies import network_level
 from mcweather.variables import VARIABLES
 
 

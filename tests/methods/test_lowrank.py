@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
-from mcweather.graphs.sites import Sites
+from mcweather.core.sites import Sites
 from mcweather.methods import pca, rtrmc, softimpute
 from mcweather.methods.base import Problem, load_method
-from mcweather.methods.grassmann import minimise, retract
-from mcweather.methods.lowrank import Roughness
+from mcweather.methods.lowrank.completion import Roughness
+from mcweather.methods.lowrank.grassmann import minimise, retract
 from mcweather.variables import VARIABLES
 
 CHOICES = [("pca", "default"), ("pca", "paper")] + [

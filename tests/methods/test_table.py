@@ -68,7 +68,7 @@ def test_default_learns_relations_and_beats_the_published_form(gappy, truth):
 def test_published_layers_and_cost_are_the_papers():
     import torch
 
-    from mcweather.methods.mixed.published import cost, initial_layers
+    from mcweather.methods.autoencoder.published import cost, initial_layers
 
     shapes = [tuple(weight.shape) for weight, _ in initial_layers(12, np.random.default_rng(0))]
     assert shapes == [(12, 6), (6, 3), (3, 6), (6, 12)]

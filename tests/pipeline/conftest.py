@@ -8,10 +8,10 @@ import xarray as xr
 
 from mcweather.config import load_config
 from mcweather.pipeline import night
-from mcweather.pipeline.access import open_store
+from mcweather.pipeline.stored import open_store
 from mcweather.store import series
-from mcweather.store.manifest import current_files
-from tests.databases import database_url, postgres  # noqa: F401
+from tests.archives import current_files
+from tests.databases import database_url, postgres, rows  # noqa: F401
 
 NUMBERS = count()
 # The settings that a service has by default. Tests of its bookkeeping alone use quicker ones.
@@ -59,7 +59,7 @@ class Service:
 
     def query(self, sql):
         with open_store(self.network) as store, store.reading() as tx:
-            return [tuple(row.values()) for row in tx.rows(sql)]
+            return rows(tx, sql)
 
     def archived(self):
         """The archive's current files, joined."""
@@ -119,3 +119,9 @@ def weather(network):
         return network("1h", start, air_temperature=temperature.round(2), air_pressure=pressure.round(2))
 
     return build
+
+
+def task(step, network, run, *arguments):
+    """One step of a run's latest period, as an Airflow task takes it."""
+    with night.latest_period(network, run) as period:
+        return getattr(period, step)(*arguments)

@@ -6,9 +6,10 @@ from typer.testing import CliRunner
 
 from mcweather.cli import app
 from mcweather.config import load_config
+from mcweather.core.times import now
 from mcweather.errors import McweatherError
 from mcweather.flags import Check
-from mcweather.pipeline import retune
+from mcweather.pipeline import evaluate
 from mcweather.pipeline.starter import SOURCES
 
 
@@ -106,10 +107,10 @@ def test_the_nights_adopt_a_tuning_only_if_it_won_and_only_until_the_config_chan
 
     service.configure(method='"grals"')
     service.drop(weather(1))
-    retune.record(service.network, tuning(2, won=False))
+    evaluate.record(service.network, tuning(2, won=False))
     assert options_of_a_night() == {}
-    retune.record(service.network, tuning(3, won=True))
-    retune.record(service.network, tuning(4, won=False))
+    evaluate.record(service.network, tuning(3, won=True))
+    evaluate.record(service.network, tuning(4, won=False))
     assert options_of_a_night() == {"grals": {"rank": 3}}
     service.configure(fill__options__grals__rank=5)
     assert options_of_a_night() == {"grals": {"rank": 5}}
@@ -119,9 +120,9 @@ def test_retune_searches_the_stored_observations(new_service, weather):
     service = new_service(
         method='"grals"', tuning="{ candidates = 2, train_weeks = 1, test_weeks = 1, test_masks = 1 }"
     )
-    assert "no observations" in retune.retune(service.network)[0]["message"]
+    assert "no observations" in evaluate.retune(service.network, now())
     service.drop(weather(21))
     service.run()
-    (outcome,) = retune.retune(service.network)
+    outcome = evaluate.retune(service.network, now())
     ((options, won),) = service.query("SELECT options, won FROM tunings")
     assert (json.loads(options), won) == (json.loads(json.dumps(outcome["options"])), outcome["won"])

@@ -6,8 +6,8 @@ import pytest
 
 from mcweather.errors import InputError
 from mcweather.pipeline import health
-from mcweather.pipeline.contract import conform
 from mcweather.pipeline.ingest import ingest
+from mcweather.sources.contract import conform
 from mcweather.variables import VARIABLES
 
 FEED = """
@@ -155,4 +155,4 @@ def test_stored_files_are_read_again_only_when_asked(new_service, weather):
 def test_a_source_that_breaks_the_contract_is_told_how(change, message):
     row = {"time": pd.Timestamp("2024-06-01"), "station": "A", "variable": "air_temperature", "value": 1.0}
     with pytest.raises(InputError, match=message):
-        conform(pd.DataFrame([row | change]), "mine", pd.Timedelta(minutes=10), VARIABLES)
+        conform(pd.DataFrame([row | change]), "mine", VARIABLES)

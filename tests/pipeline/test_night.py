@@ -11,11 +11,14 @@ import pytest
 import xarray as xr
 
 import mcweather
+from mcweather.core.result import COMPANIONS
 from mcweather.errors import ConfigError
-from mcweather.flags import COMPANIONS, Method, Reason, Status
-from mcweather.pipeline import health, night, stages
+from mcweather.flags import Method, Reason, Status
+from mcweather.outputs.manifest import read_manifest
+from mcweather.pipeline import health, night, period
 from mcweather.pipeline.ingest import ingest
-from mcweather.store.manifest import current_files, read_manifest
+from tests.archives import current_files
+from tests.pipeline.conftest import task
 
 
 def assert_faithful(result, data):
@@ -95,10 +98,10 @@ def test_separate_tasks_give_what_one_process_gives(service, new_service, weathe
     ingest(network)
     run = night.begin(network, owner="test")
     night.catch_up(network, run)
-    assert night.check(network, run) == {"air_temperature": 11, "air_pressure": 11}
-    for unit in json.loads(json.dumps(night.plan(network, run))):
-        night.fill_unit(network, run, unit)
-    night.score(network, run)
+    assert task("gaps", network, run) == {"air_temperature": 11, "air_pressure": 11}
+    for unit in json.loads(json.dumps(task("graphs", network, run))):
+        task("fill", network, run, unit)
+    task("score", network, run)
     night.publish(network, run)
     night.publish(network, run)
     assert service.state() == alone.state()
@@ -121,12 +124,12 @@ def test_what_arrives_during_a_run_waits_for_the_next(service, weather):
     service.drop(data)
     ingest(network)
     run = night.begin(network)
-    night.check(network, run)
+    task("gaps", network, run)
     data.air_temperature[6, 0] = 20.5
     service.drop(data.isel(time=[6]))
     ingest(network)
-    for unit in night.plan(network, run):
-        night.fill_unit(network, run, unit)
+    for unit in task("graphs", network, run):
+        task("fill", network, run, unit)
     night.publish(network, run)
     assert service.result().air_temperature_status[6, 0] == Status.FILLED
     service.run()
@@ -196,8 +199,8 @@ def test_records_years_apart_are_not_joined(new_service, weather):
 
 def test_a_night_reads_a_bounded_window_however_long_the_record(new_service, weather, monkeypatch):
     data, service, windows = weather(60), new_service(fill__history_days=10), []
-    read = stages.read_observations
-    monkeypatch.setattr(stages, "read_observations", lambda s, a, b: windows.append((b - a).days) or read(s, a, b))
+    read = period.read_observations
+    monkeypatch.setattr(period, "read_observations", lambda s, a, b: windows.append((b - a).days) or read(s, a, b))
     service.drop(data.isel(time=slice(-24)))
     service.run()
     assert max(windows) <= 10 + 21 + 3

@@ -4,19 +4,21 @@ import pkgutil
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime, timedelta
+from datetime import timedelta
 from threading import Event
 
 import pytest
 import xarray as xr
 
+from mcweather.core.times import parse_period
 from mcweather.errors import BusyError, SolverError, StoreError
-from mcweather.pipeline import health, night, stages
+from mcweather.outputs.manifest import verify
+from mcweather.pipeline import health, night, period
 from mcweather.pipeline.ingest import ingest
 from mcweather.pipeline.summary import RunFailed
 from mcweather.store import gaps, runs
-from mcweather.store.manifest import verify
 from mcweather.store.runs import close_run
+from tests.pipeline.conftest import task
 
 # The run dies just after each of these, in the order of a night.
 BEFORE_COMMIT = [
@@ -26,13 +28,13 @@ BEFORE_COMMIT = [
     "mcweather.pipeline.workspace:Workspace.save_checked",
     "mcweather.pipeline.workspace:Workspace.save_groups",
     "mcweather.pipeline.workspace:Workspace.save_filled",
-    "mcweather.pipeline.stages:store_scores",
+    "mcweather.pipeline.period:store_scores",
     "mcweather.store.work:complete",
 ]
 AFTER_COMMIT = [
-    "mcweather.pipeline.stages:Stages.commit",
-    "mcweather.store.archive:write_parts",
-    "mcweather.store.archive:put_in_place",
+    "mcweather.pipeline.period:PeriodRun.commit",
+    "mcweather.outputs.archive:write_parts",
+    "mcweather.outputs.archive:put_in_place",
     "mcweather.store.work:mark_published",
     "mcweather.store.runs:close_run",
 ]
@@ -115,14 +117,14 @@ def test_a_killed_backfill_resumes(new_service, weather):
     for each in (service, twin):
         each.drop(weather(45))
     night.backfill(twin.network)
-    run_until_killed(lambda: night.backfill(service.network), "mcweather.pipeline.stages:Stages.commit")
+    run_until_killed(lambda: night.backfill(service.network), "mcweather.pipeline.period:PeriodRun.commit")
     night.backfill(service.network, progress=lambda label, share: labels.append(label))
     assert [label for label in labels if "Checking" in label] == [
         "Checking 2024-05-28 to 2024-06-18",
         "Checking 2024-06-18 to 2024-07-09",
     ]
     assert_alike(service, twin)
-    assert night.backfill(service.network, datetime(2024, 6, 1, 0, 0, 1), datetime(2024, 6, 3)).start.hour == 1
+    assert night.backfill(service.network, parse_period("2024-06-01", "2024-06-02")).start.hour == 1
 
 
 def test_the_database_goes_away_in_the_middle_of_a_write(postgres, new_service, second_night, monkeypatch):
@@ -204,12 +206,12 @@ def test_a_run_of_separate_tasks_holds_the_network_until_it_is_taken_over(servic
     service.drop(weather(2))
     ingest(network)
     old = night.begin(network, owner="airflow")
-    night.check(network, old)
-    units = night.plan(network, old)
+    task("gaps", network, old)
+    units = task("graphs", network, old)
     with pytest.raises(BusyError, match="--take-over"):
         service.run()
     night.begin(network, owner="airflow")
-    for late_task in (lambda: night.fill_unit(network, old, units[0]), lambda: night.publish(network, old)):
+    for late_task in (lambda: task("fill", network, old, units[0]), lambda: night.publish(network, old)):
         with pytest.raises(BusyError, match="taken over"):
             late_task()
     assert night.run_night(network, take_over=True).refilled
@@ -221,7 +223,7 @@ def test_a_run_of_separate_tasks_holds_the_network_until_it_is_taken_over(servic
 
 def test_one_failed_variable_fails_the_run_and_lets_the_other_publish(new_service, second_night, monkeypatch):
     service = new_service()
-    twin, fill_checked = second_night(service), stages.fill_checked
+    twin, fill_checked = second_night(service), period.fill_checked
 
     def failing(checked, names, *arguments, **options):
         if names == ["air_pressure"]:
@@ -229,7 +231,7 @@ def test_one_failed_variable_fails_the_run_and_lets_the_other_publish(new_servic
         return fill_checked(checked, names, *arguments, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(stages, "fill_checked", failing)
+        patch.setattr(period, "fill_checked", failing)
         with pytest.raises(RunFailed, match="air_pressure: It diverged"):
             service.run()
     latest = service.archived().isel(time=-1)
@@ -246,13 +248,13 @@ def test_a_task_that_died_without_a_word_fails_the_run(new_service, weather):
     service.drop(weather(2))
     ingest(network)
     run = night.begin(network)
-    night.check(network, run)
-    first, second = night.plan(network, run)
-    night.fill_unit(network, run, first)
+    task("gaps", network, run)
+    first, second = task("graphs", network, run)
+    task("fill", network, run, first)
     with pytest.raises(RunFailed) as caught:
         night.publish(network, run)
     assert set(caught.value.summary.failures) == {second["variable"], "holdout scoring"}
 
-    night.fill_unit(network, run, second)
-    night.score(network, run)
+    task("fill", network, run, second)
+    task("score", network, run)
     assert night.publish(network, run).failures == {}

@@ -18,7 +18,9 @@ pytestmark = pytest.mark.xdist_group("ways in")
 
 T, RAIN = "air_temperature", "precipitation_amount"
 NAMES = [T, "relative_humidity", RAIN]
-FIELDS = [name + suffix for name in NAMES for suffix in ("", "_status", "_standard_error", "_method", "_qc", "_original")]
+FIELDS = [
+    name + suffix for name in NAMES for suffix in ("", "_status", "_standard_error", "_method", "_qc", "_original")
+]
 SMALL = {"candidates": 2, "train_weeks": 1, "test_weeks": 1, "test_masks": 1}
 
 

@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.signal import lfilter
 
+from mcweather.core.series import Series
+from mcweather.core.sites import Sites
+from mcweather.core.solar import clear_sky
 from mcweather.flags import GIVEN, REJECTING, SUSPECT, Check
-from mcweather.graphs.sites import Sites
 from mcweather.quality.checks import run_checks
-from mcweather.solar import clear_sky
 from mcweather.variables import VARIABLES, Thresholds, Variable, variable_table
 
 T, RH, DEW, P = "air_temperature", "relative_humidity", "dew_point_temperature", "air_pressure"
@@ -58,7 +59,7 @@ class Weather(dict):
             self[name][rows, stations] = self[name][rows.start - 1, stations]
 
     def check(self, given=None, table=VARIABLES):
-        return run_checks(self, given or {}, table, self.sites, self.times, self.step)
+        return checked(self, given or {}, table, self.sites, self.times, self.step)
 
     def flagged(self):
         return {name for name, bits in self.check().items() if bits.any()}
@@ -390,7 +391,7 @@ readings = st.sampled_from([np.nan, np.inf, -999.0, -5.0, 0.0, 0.1, 12.0, 55.0, 
 def test_any_input_is_left_untouched_and_only_its_readings_are_flagged(matrix, step):
     times = pd.date_range("2024-01-01", periods=len(matrix), freq=f"{step}min").to_numpy()
     values = {name: matrix.copy() for name in VARIABLES}
-    qc = run_checks(values, {}, VARIABLES, Sites(*np.ones((3, matrix.shape[1]))), times, step)
+    qc = checked(values, {}, VARIABLES, Sites(*np.ones((3, matrix.shape[1]))), times, step)
     for name, bits in qc.items():
         np.testing.assert_array_equal(values[name], matrix)
         assert (bits.shape, bits.dtype) == (matrix.shape, np.uint16)
@@ -403,7 +404,7 @@ def check_file(path):
     data = xr.load_dataset(path).transpose("time", "station")
     sites = Sites(*(data[name].values.astype(float) for name in ("lat", "lon", "altitude")))
     step = (data.time.values[1] - data.time.values[0]) / np.timedelta64(1, "m")
-    return data, run_checks({name: data[name].values for name in data}, {}, VARIABLES, sites, data.time.values, step)
+    return data, checked({name: data[name].values for name in data}, {}, VARIABLES, sites, data.time.values, step)
 
 
 def test_the_freezes_of_ghent(shared):
@@ -424,3 +425,11 @@ def test_real_networks_raise_few_alarms(shared, name):
     data, qc = check_file(shared / f"networks/{name}.nc")
     assert np.count_nonzero(qc[T] & REJECTING) < 1e-4 * data[T].count()
     assert all(np.count_nonzero(bits) < 2e-3 * data[variable].count() for variable, bits in qc.items())
+
+
+def checked(values, given, known, *where):
+    series = {
+        name: Series(known[name], matrix, given.get(name, np.zeros(matrix.shape, np.uint16)))
+        for name, matrix in values.items()
+    }
+    return run_checks(series, *where)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mcweather.evaluation.scores import COUNTS, SUMS
+from mcweather.core.scores import COUNTS, SUMS
 from mcweather.filling.api import fill
 from mcweather.filling.settings import FillSettings
 from mcweather.report import payload

@@ -5,9 +5,9 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mcweather.core.runs import runs
+from mcweather.core.sites import Sites
 from mcweather.errors import InputError
-from mcweather.graphs.sites import Sites
-from mcweather.quality.gaps import runs
 from mcweather.simulation.network import PRESENT_WEATHER, simulate
 from mcweather.variables import VARIABLES
 

@@ -12,9 +12,9 @@ from wetterdienst.provider.dwd.observation.download import download_climate_obse
 from wetterdienst.provider.dwd.observation.fileindex import create_file_index_for_climate_observations
 from wetterdienst.provider.dwd.observation.parser import parse_climate_observations_data
 
-from mcweather.sources.feeds.publisher import DAY, Parameter, ShelvedPublisher
-from mcweather.sources.feeds.settings import FeedSettings
-from mcweather.times import Period, floor
+from mcweather.core.times import DAY, Period, floor
+from mcweather.sources.feeds.publisher import Parameter, ShelvedPublisher
+from mcweather.sources.settings import FeedSettings
 
 
 class Dwd(ShelvedPublisher):

@@ -10,11 +10,11 @@ from urllib.parse import urlencode
 import polars as pl
 from wetterdienst.provider.geosphere.observation.api import GeosphereObservationRequest
 
+from mcweather.core.times import DAY, Period, floor, now, utc
 from mcweather.errors import SourceError
 from mcweather.sources.base import Request
 from mcweather.sources.feeds.link import Limit
-from mcweather.sources.feeds.publisher import DAY, RECHECK, Parameter, Piece, Publisher, wanted_slots
-from mcweather.times import Period, floor, utc
+from mcweather.sources.feeds.publisher import RECHECK, Parameter, Piece, Publisher, wanted_slots
 
 HOST = "dataset.api.hub.geosphere.at"
 VALUES = f"https://{HOST}/v1/station/historical/klima-v2-10min"
@@ -47,9 +47,9 @@ class GeoSphere(Publisher):
         return longest_first.unique(["latitude", "longitude", "elevation"], keep="first")
 
     def pieces(self, stations: Sequence[str], request: Request) -> Iterator[Piece]:
-        now = utc()
+        present = now()
         for name, period in wanted_slots(request, DAY):
-            edition = f"{floor(now, RECHECK):%FT%H}" if period.end < now - DAY else None
+            edition = f"{floor(present, RECHECK):%FT%H}" if period.end < present - DAY else None
             yield Piece(name, period, partial(self._fetch, stations, period), edition)
 
     def _fetch(self, stations: Sequence[str], period: Period) -> pl.DataFrame:

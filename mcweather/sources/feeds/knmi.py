@@ -13,12 +13,12 @@ from wetterdienst.provider.knmi.observation.api import KnmiObservationRequest
 from wetterdienst.provider.knmi.observation.parser import open_netcdf, public_station_id
 from wetterdienst.util.network import fetchable_link
 
+from mcweather.core.times import DAY, Period, floor
 from mcweather.errors import ConfigError, SourceError
 from mcweather.sources.base import Request
 from mcweather.sources.feeds.link import Limit
-from mcweather.sources.feeds.publisher import DAY, STEP, Parameter, Piece, Publisher, wanted_slots
-from mcweather.sources.feeds.settings import Area, FeedSettings
-from mcweather.times import Period, floor
+from mcweather.sources.feeds.publisher import STEP, Parameter, Piece, Publisher, wanted_slots
+from mcweather.sources.settings import Area, FeedSettings
 
 HOST = "api.dataplatform.knmi.nl"
 FILES = f"https://{HOST}/open-data/v1/datasets/10-minute-in-situ-meteorological-observations/versions/1.0/files"

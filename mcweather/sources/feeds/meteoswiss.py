@@ -7,9 +7,9 @@ from types import MappingProxyType
 import polars as pl
 from wetterdienst.provider.meteoswiss.observation.api import MeteoswissObservationRequest, MeteoswissObservationValues
 
+from mcweather.core.times import Period
 from mcweather.errors import SourceError
 from mcweather.sources.feeds.publisher import Parameter, ShelvedPublisher, read_values
-from mcweather.times import Period
 
 
 @dataclass

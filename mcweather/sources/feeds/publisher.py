@@ -11,14 +11,13 @@ from wetterdienst.model.request import TimeseriesRequest
 from wetterdienst.model.result import StationsResult
 from wetterdienst.model.values import TimeseriesValues
 
+from mcweather.core.times import DAY, Period, ceil, floor, now
 from mcweather.errors import SourceError
 from mcweather.sources.base import Request
 from mcweather.sources.feeds.link import Limit, Link
-from mcweather.sources.feeds.settings import Area, FeedSettings
-from mcweather.times import Period, ceil, floor, utc
+from mcweather.sources.settings import Area, FeedSettings
 
 STEP = timedelta(minutes=10)
-DAY = timedelta(days=1)
 # How often data that the publisher renews daily is read again.
 RECHECK = timedelta(hours=6)
 # Values as published, whatever wetterdienst's own environment variables say.
@@ -112,7 +111,7 @@ class ShelvedPublisher(Publisher):
         raise NotImplementedError
 
     def pieces(self, stations: Sequence[str], request: Request) -> Iterator[Piece]:
-        for shelf in self._shelves(utc()):
+        for shelf in self._shelves(now()):
             for station in stations:
                 name = f"{station} {shelf.name}"
                 start, end = wanted_period(name, request)

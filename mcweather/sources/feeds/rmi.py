@@ -7,10 +7,10 @@ from types import MappingProxyType
 import polars as pl
 from wetterdienst.provider.rmi.observation.api import RmiObservationRequest
 
+from mcweather.core.times import Period
 from mcweather.sources.base import Request
 from mcweather.sources.feeds.link import Limit
 from mcweather.sources.feeds.publisher import Parameter, Piece, Publisher, read_values, wanted_period
-from mcweather.times import Period
 
 
 class Rmi(Publisher):

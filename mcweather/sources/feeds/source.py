@@ -11,14 +11,13 @@ from functools import cached_property, partial
 
 import pandas as pd
 
+from mcweather.core.messages import near_match
+from mcweather.core.times import now
 from mcweather.errors import ConfigError, McweatherError, MissingExtraError, SourceError
 from mcweather.sources.base import Delivery, Request, Source
 from mcweather.sources.deliveries import table_delivery
-from mcweather.sources.feeds.settings import FeedSettings
-from mcweather.sources.ids import near_match
-from mcweather.sources.settings import Declarations
+from mcweather.sources.settings import Declarations, FeedSettings
 from mcweather.sources.stations import station_table
-from mcweather.times import utc
 
 try:
     import polars as pl
@@ -74,7 +73,7 @@ class FeedSource(Source):
             listed = self._publisher.listing.df.sort("end_timestamp", "dataset", descending=True)
         listed = listed.unique("station_id", keep="first")
         named, area = self.settings.stations, self.settings.area
-        closed = pl.col("end_timestamp") < utc().replace(tzinfo=UTC) - CLOSED_AFTER
+        closed = pl.col("end_timestamp") < now().replace(tzinfo=UTC) - CLOSED_AFTER
         usual = self._publisher.usual(listed.filter(~closed.fill_null(False)))
         if box := area or (None if named else self._kind.home):
             inside = pl.col("latitude").is_between(box.south, box.north)
@@ -89,9 +88,7 @@ class FeedSource(Source):
 
     def _require_listed(self) -> list[pd.DataFrame]:
         listed = self._publisher.listing.df["station_id"].unique().sort().to_list()
-        if unknown := {
-            station: near_match(station, listed) for station in self.settings.stations if station not in listed
-        }:
+        if unknown := {each: near_match(each, listed) for each in self.settings.stations if each not in listed}:
             ids = (f'"{station}"' + (f' (is it "{near}"?)' if near else "") for station, near in unknown.items())
             raise ConfigError(
                 f"{self._kind.title} lists no station {', '.join(ids)}. Correct `stations` in the config."

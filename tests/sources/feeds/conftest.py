@@ -16,8 +16,6 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from mcweather import times
-
 NOW = datetime(2025, 6, 10, 1, 5)
 TODAY = datetime(2025, 6, 10)
 FIRST = datetime(2025, 6, 7)
@@ -242,7 +240,7 @@ def publishers(monkeypatch, unavailable):
     monkeypatch.setattr(link, "monotonic", lambda: 0)
     monkeypatch.setattr(link, "sleep", note_turn)
     for module in (geosphere, publisher, source):
-        monkeypatch.setattr(module, "utc", lambda time=None: times.utc(time or server.now))
+        monkeypatch.setattr(module, "now", lambda: server.now)
     monkeypatch.setenv("KNMI_API_KEY", KEY)
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     with stamina.set_testing(True, attempts=2):

@@ -11,8 +11,8 @@ from pydantic import ValidationError
 
 from mcweather.errors import ConfigError, McweatherError, SourceError
 from mcweather.sources.base import Request
-from mcweather.sources.feeds.settings import FEED_NAMES, FeedSettings
 from mcweather.sources.registry import open_source
+from mcweather.sources.settings import FEED_NAMES, FeedSettings
 from mcweather.variables import VARIABLES
 
 HOUR = timedelta(hours=1)

@@ -5,8 +5,9 @@ from typer.testing import CliRunner
 
 from mcweather.cli import app
 from mcweather.config import load_config
-from mcweather.pipeline.access import read_raw
+from mcweather.core.times import ALL_TIME
 from mcweather.pipeline.ingest import ingest
+from mcweather.pipeline.stored import read_record
 
 
 def start(folder):
@@ -31,5 +32,10 @@ def test_a_station_that_failed_is_caught_up_however_long_ago(publishers, tmp_pat
     assert ingest(network, publishers.now).failures
     publishers.faults.clear()
     assert not ingest(network, publishers.now).failures
-    held = read_raw(network)[0]["air_temperature"].sel(time=slice(None, "2025-06-09")).count("time")
+    held = (
+        read_record(network, ALL_TIME)[0]
+        .to_dataset()["air_temperature"]
+        .sel(time=slice(None, "2025-06-09"))
+        .count("time")
+    )
     assert list(held) == [3 * 144, 3 * 144]

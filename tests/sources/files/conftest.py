@@ -3,10 +3,15 @@ from datetime import datetime, timedelta
 import pandas as pd
 import pytest
 
+from mcweather.config import load_config
+from mcweather.pipeline.ingest import ingest
+from mcweather.pipeline.stored import open_store
 from mcweather.sources.base import Request
 from mcweather.sources.gather import read_files
 from mcweather.sources.registry import open_source
 from mcweather.sources.settings import Declarations, FileSettings
+from mcweather.store.deliveries import file_states
+from mcweather.store.observations import extent, read_observations
 from mcweather.variables import VARIABLES
 
 
@@ -45,34 +50,33 @@ def table():
 
 
 class Drop:
-    """A drop folder, and the least that a store does with its deliveries."""
+    """A drop folder and its store."""
 
     def __init__(self, folder, **declared):
-        self.folder, self.source = folder, open_source(FileSettings(path=folder.name, **declared), folder.parent)
-        self.stamps, self.notes, self.edges, self.rows = {}, [], None, None
+        self.folder, self.settings, self.notes = folder, FileSettings(path=folder.name, **declared), []
         folder.mkdir(exist_ok=True)
+        config = folder.with_suffix(".toml")
+        config.write_text(f'database = "{folder.name}.db"\n[[networks.n.sources]]\npath = "."\n')
+        self.network = load_config(config).network().model_copy(update={"sources": (self.settings,)})
 
     def deliveries(self):
-        def edges(start, end):
-            return None if self.edges is None else self.edges[self.edges["time"].between(start, end)]
-
+        with open_store(self.network) as store:
+            states = file_states(store, "files")
         now = datetime(2024, 6, 30)
-        request = Request(now, now, timedelta(minutes=10), VARIABLES, stamps=self.stamps, edges=edges)
-        return list(self.source.deliveries(request))
+        request = Request(now, now, timedelta(minutes=10), VARIABLES, file_states=states)
+        return list(open_source(self.settings, self.folder.parent).deliveries(request))
 
     def deliver(self, name, text):
+        """Returns all observations so far."""
         (self.folder / name).write_text(text)
-        for delivery in self.deliveries():
-            self.rows = self._upsert(self.rows, list(delivery.read()))
-            self.edges = self._upsert(self.edges, delivery.edges)
-            self.stamps[delivery.name] = delivery.stamp
-            self.notes += delivery.notes
-        return self.rows
-
-    @staticmethod
-    def _upsert(old, new):
-        keys = ["station", "variable", "time"]
-        return pd.concat([old, *new]).drop_duplicates(keys, keep="last").sort_values(keys) if new else old
+        outcome = ingest(self.network)
+        assert not outcome.failures
+        self.notes += outcome.notes
+        with open_store(self.network) as store:
+            if not (held := extent(store)):
+                return None
+            (series,) = read_observations(store, *held).series.values()
+        return pd.DataFrame({"value": series.raw.T.ravel(), "qc": series.qc.T.ravel()}).dropna()
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from pydantic import TypeAdapter, ValidationError
 from mcweather.config import load_config
 from mcweather.errors import ConfigError, InputError, SourceError
 from mcweather.flags import Check
-from mcweather.pipeline.access import open_store
 from mcweather.pipeline.ingest import ingest
+from mcweather.pipeline.stored import open_store
 from mcweather.sources.base import Request
 from mcweather.sources.registry import open_source
 from mcweather.sources.settings import SourceSettings
@@ -135,6 +135,6 @@ def test_the_store_joins_files_that_arrive_on_different_nights(tmp_path, write, 
     write(table([5.5], RAIN, "2024-06-02 00:10", station="b"), "counts/2.csv")
     assert not ingest(network).failures
     with open_store(network) as store:
-        data = read_observations(store, datetime(2024, 6, 1, 23, 50), datetime(2024, 6, 2, 0, 10))
+        data = read_observations(store, datetime(2024, 6, 1, 23, 50), datetime(2024, 6, 2, 0, 10)).to_dataset()
     np.testing.assert_allclose(data[RAIN].sel(station=["a", "b"]).T, [[1, 1.1, 2], [0.5, np.nan, 1]], rtol=1e-6)
     assert data[f"{RAIN}_qc"].sel(station="b").values.tolist() == [0, 0, Check.ACCUMULATED]

@@ -13,9 +13,10 @@ import xarray as xr
 from mcweather import FillSettings, Variable, fill
 from mcweather.errors import InputError
 from mcweather.flags import Check
-from mcweather.sources import delimited, formats
-from mcweather.store.export import write_result
-from mcweather.store.provenance import Provenance
+from mcweather.outputs.export import write_result
+from mcweather.outputs.provenance import Provenance
+from mcweather.sources.formats import delimited
+from mcweather.sources.formats import files as formats
 
 TIMES = pd.date_range("2024-06-01 23:50", periods=3, freq="10min")
 VALUES = [[1.125, 2.5], [3.25, 4.1], [5.0, -6.3]]

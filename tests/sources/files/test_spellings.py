@@ -10,7 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from mcweather.errors import InputError
-from mcweather.sources import delimited, spool
+from mcweather.sources.formats import delimited
+from mcweather.sources.parsing import spool
 
 TIMES = pd.date_range("2024-03-13 23:40", periods=4, freq="10min")
 CLEAN = "time,station,air_temperature,air_pressure\n" + "".join(

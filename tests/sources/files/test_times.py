@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from mcweather.errors import InputError
 from mcweather.flags import Check
-from mcweather.sources import delimited
+from mcweather.sources.formats import delimited
 
 RAIN = "precipitation_amount"
 AUTUMN = pd.date_range("2024-10-26 23:30", "2024-10-27 02:20", freq="10min", tz="UTC")

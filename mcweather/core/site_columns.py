@@ -1,0 +1,40 @@
+"""Observations with a column per site, so that a station that moved counts as two."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcweather.core.arrays import Ints, Mask
+from mcweather.core.observations import Observations
+from mcweather.core.series import Series
+from mcweather.core.sites import Sites
+from mcweather.core.stations import POSITION
+
+
+@dataclass(frozen=True)
+class SiteColumns:
+    series: dict[str, Series]
+    sites: Sites
+    station: Ints  # each site's station, as a column of the observations
+    # A station's sites share out all of its rows, so that no observation is dropped outside a service period.
+    owned: Mask
+    in_service: Mask
+
+    @classmethod
+    def of(cls, observations: Observations) -> Self:
+        station, table = observations.stations.sites(observations.ids)
+        start, end, time = table["start"].to_numpy(), table["end"].to_numpy(), observations.times[:, None]
+        first, last = np.diff(station, prepend=-1) > 0, np.diff(station, append=-1) != 0
+        owned = (first | ~(time < start)) & (last | (time < np.roll(start, -1)))
+        series = observations.series
+        if not first.all():
+            series = {name: one.part(columns=station).without(~owned) for name, one in series.items()}
+        sites = Sites(*(table[name].to_numpy() for name in POSITION))
+        return cls(series, sites, station, owned, owned & ~(time < start) & ~(time >= end))
+
+    def by_station(self, matrix: NDArray, rows: slice = slice(None)) -> NDArray:
+        """A matrix over `rows` and the sites, with a column per station again."""
+        has_moves = len(self.station) > self.station[-1] + 1
+        return matrix[self.owned[rows]].reshape(len(matrix), -1) if has_moves else matrix

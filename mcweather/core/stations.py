@@ -1,0 +1,148 @@
+"""The station list: text ids, and a row for each period that a station spent at one site."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from mcweather.core.arrays import Ints
+from mcweather.core.columns import as_numbers, as_times, text_ids
+from mcweather.core.messages import format_list, near_match, quote
+from mcweather.errors import InputError, Message, Setting
+
+POSITION = ("lat", "lon", "altitude")
+POSITION_LIMITS = {"lat": (-90, 90), "lon": (-180, 360), "altitude": (-450, 8900)}
+COLUMNS = {"station": "str", **dict.fromkeys(POSITION, "float64"), "start": "M8[us]", "end": "M8[us]"}
+
+# Names rows of a list, by their labels, for a message.
+Place = Callable[[Sequence[Any]], str]
+
+
+def _rows(labels: Sequence[Any]) -> str:
+    return f"The station table, row {' and '.join(map(str, labels))}"
+
+
+@dataclass(frozen=True)
+class Stations:
+    """`table` has `COLUMNS`, then any others, in order of station and time. A period is start <= time < end."""
+
+    table: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS))
+
+    @classmethod
+    def of(cls, given: "pd.DataFrame | Stations | None", place: Place = _rows) -> "Stations":
+        """Validate a table that has at least the column `station`."""
+        if given is None or isinstance(given, Stations):
+            return given or cls()
+        table = given.reset_index() if "station" in given.index.names and "station" not in given else given
+        if "station" not in table:
+            raise InputError('The station table needs a column named "station".')
+        table = table.rename(columns=str).reindex(columns=list(dict.fromkeys([*COLUMNS, *map(str, table)])))
+        table = table if table.index.is_unique else table.reset_index(drop=True)
+        codes, ids = text_ids(table["station"])
+        table["station"] = ids[codes]
+        for name, (low, high) in POSITION_LIMITS.items():
+            table[name] = as_numbers(table[name], name)
+            if len(wrong := table[name][(table[name] < low) | (table[name] > high)]):
+                raise InputError(
+                    f"{place(wrong.index[:1])}: {name} {wrong.iloc[0]:g} is outside {low} to {high}. "
+                    f"Give it in {'metres' if name == 'altitude' else 'degrees'}, or leave it empty."
+                )
+        table = table.assign(start=as_times(table["start"]), end=as_times(table["end"])).astype(COLUMNS)
+        return cls(_with_distinct_periods(table, place).reset_index(drop=True))
+
+    @classmethod
+    def of_coords(cls, data: xr.Dataset) -> "Stations":
+        """What a dataset's coordinates say of its stations."""
+        columns = {name: array.to_numpy() for name, array in data.coords.items() if array.dims == ("station",)}
+        table = pd.DataFrame(columns, data["station"].to_numpy()).drop(columns=["start", "end"], errors="ignore")
+        return cls.of(table, lambda labels: f"Station {quote(labels[0])}")
+
+    @property
+    def ids(self) -> list[str]:
+        return self.table["station"].unique().tolist()
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def only(self, ids: Iterable[str]) -> Self:
+        return type(self)(self.table[self.table["station"].isin(list(ids))].reset_index(drop=True))
+
+    def during(self, start: Any, end: Any) -> Self:
+        """The sites that were in service at some time from `start` to `end`."""
+        outside = (self.table["start"] > end) | (self.table["end"] <= start)
+        return type(self)(self.table[~outside].reset_index(drop=True))
+
+    def updated(self, newer: "Stations") -> "Stations":
+        """With the stations of `newer` as it has them."""
+        others = self.table[~self.table["station"].isin(newer.table["station"])]
+        return Stations(_in_order(pd.concat([others, newer.table])).reset_index(drop=True))
+
+    def completed(self, by: "Stations") -> "Stations":
+        """With `by`'s stations too, and its word on whatever a station's latest site here leaves open."""
+        latest, stand_in = (
+            each.latest().reindex(self.table["station"]).set_axis(self.table.index) for each in (self, by)
+        )
+        table = self.table.copy()
+        for name in stand_in:
+            table[name] = table[name].fillna(stand_in[name][latest[name].isna()]) if name in table else stand_in[name]
+        return by.updated(Stations(table))
+
+    def latest(self, at: Any = None) -> pd.DataFrame:
+        """By id, the last site that each station had reached `at` that time; else its first."""
+        reached = self.table if at is None else self.table[~(self.table["start"] > at)]
+        sites = pd.concat([self.table[::-1], reached]).drop_duplicates("station", keep="last")
+        return sites.set_index("station").drop(columns=["start", "end"])
+
+    def coords(self, ids: Sequence[str] | np.ndarray, at: Any = None) -> dict[str, Any]:
+        """A dataset's coordinates over `station`."""
+        coords: dict[str, Any] = {"station": np.array(ids, str)}
+        for name, column in self.latest(at).reindex(ids).items():
+            if name in POSITION or (name != "time" and column.notna().any()):
+                text = column.dtype.kind not in "iufbM"
+                coords[name] = "station", column.astype(str).fillna("").to_numpy(str) if text else column.to_numpy()
+        return coords
+
+    def sites(self, ids: np.ndarray) -> tuple[Ints, pd.DataFrame]:
+        """Each site of the stations `ids` in their order, and its station's position. An unlisted station has one."""
+        table = pd.DataFrame({"station": ids}).astype(str).merge(self.table[list(COLUMNS)], "left", "station")
+        return pd.Index(ids).get_indexer(table["station"]), table
+
+
+def unlisted(ids: Iterable[str], listed: Collection[str]) -> Message | None:
+    """A remark on the ids that the station list lacks."""
+    present = set(ids)
+    if not (unknown := sorted(present - set(listed))):
+        return None
+    parts: list[object] = [f"Not in the station list, and so without coordinates: {format_list(unknown)}."]
+    for station in unknown[:3]:
+        if near := near_match(station, sorted(set(listed) - present) or listed):
+            padded = station.isdecimal() and station.lstrip("0") == near.lstrip("0")
+            way = Setting("id_padding", max(len(near), len(station))) if padded else Setting("aliases", near, station)
+            parts += [f" If {quote(station)} is {quote(near)}, declare ", way, "."]
+    return Message(*parts)
+
+
+def _in_order(table: pd.DataFrame) -> pd.DataFrame:
+    return table.sort_values(["station", "start"], na_position="first", kind="stable")
+
+
+def _with_distinct_periods(table: pd.DataFrame, place: Place) -> pd.DataFrame:
+    """A site with no end closes when the station's next one opens."""
+    table = _in_order(table.drop_duplicates(list(COLUMNS)))
+    start, end = table["start"], table["end"]
+    same = table["station"] == table["station"].shift(-1)
+    following = start.shift(-1).where(same)
+    handed_over = same & (end.isna() | (end - following).between(pd.Timedelta(0), pd.Timedelta(days=1)))
+    overlapping = same & (following.isna() | (following == start) | (~handed_over & (end > following)))
+    if overlapping.any():
+        pair = table.iloc[overlapping.argmax() :][:2]
+        raise InputError(
+            f"{place(sorted(pair.index))}: station {quote(pair['station'].iloc[0])} is at two sites at once. "
+            "If it moved, give each row its start and end; if not, remove one."
+        )
+    if (end <= start).any():
+        raise InputError(f"{place(table.index[end <= start][:1])}: the end is not after the start. Correct one.")
+    return table.assign(end=end.mask(handed_over, following))

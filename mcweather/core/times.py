@@ -1,0 +1,86 @@
+"""Times are UTC without a zone. A stamp marks the end of its interval."""
+
+import json
+import re
+from datetime import UTC, date, datetime, timedelta
+from typing import TYPE_CHECKING, Any, NamedTuple, Union, overload
+
+from mcweather.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+Moment = Union[str, date, "np.datetime64"]
+
+EPOCH = datetime(1970, 1, 1)
+DAY = timedelta(days=1)
+# The stamp at midnight belongs to the day before, and a day starts this much after it.
+TICK = timedelta(seconds=1)
+
+
+class Period(NamedTuple):
+    """Both ends included."""
+
+    start: datetime
+    end: datetime
+
+    def __str__(self) -> str:
+        return f"{self.start:%Y-%m-%d %H:%M} to {self.end:%Y-%m-%d %H:%M} UTC"
+
+    def in_order(self) -> "Period":
+        if self.start > self.end:
+            raise InputError(f"The period {self} ends before it starts. Swap the two.")
+        return self
+
+
+ALL_TIME = Period(datetime(1000, 1, 1), datetime(9000, 1, 1))
+
+
+def now() -> datetime:
+    return utc(datetime.now(UTC))
+
+
+def utc(moment: datetime) -> datetime:
+    """As a plain datetime in UTC, to the second."""
+    return datetime(*moment.utctimetuple()[:6])
+
+
+def floor(moment: datetime, step: timedelta) -> datetime:
+    return moment - (moment - EPOCH) % step
+
+
+def ceil(moment: datetime, step: timedelta) -> datetime:
+    return moment + (EPOCH - moment) % step
+
+
+def as_json(content: Any) -> Any:
+    """Nested lists and dicts with their times as ISO 8601, and anything else that JSON lacks as text."""
+    return json.loads(json.dumps(content, default=lambda x: f"{x.isoformat()}Z" if isinstance(x, datetime) else str(x)))
+
+
+@overload
+def parse_time(moment: Moment, end: bool = False) -> datetime: ...
+@overload
+def parse_time(moment: None, end: bool = False) -> None: ...
+def parse_time(moment: Moment | None, end: bool = False) -> datetime | None:
+    """ISO 8601, in UTC unless it says otherwise.
+
+    A date alone stands for its whole day, from just after 00:00 to 24:00; and so does a month or a year.
+    """
+    if moment is None:
+        return None
+    try:
+        if not isinstance(moment, str | date):
+            return utc(moment.astype("M8[s]").item())
+        if not (whole := re.fullmatch(r"(\d{4})(?:-?(\d\d)(?:-?(\d\d))?)?", str(moment))):
+            return utc(datetime.fromisoformat(str(moment)))
+        first = datetime(*(int(part) for part in whole.groups("1")))  # type: ignore[arg-type]
+        after = first + DAY if whole[3] else (first + (31 if whole[2] else 366) * DAY).replace(day=1)
+        return after if end else first + TICK
+    except (ValueError, OverflowError, AttributeError):
+        raise InputError(f'"{moment}" is not a time. Write it as 2024-06-01 or 2024-06-01T12:00, in UTC.') from None
+
+
+def parse_period(start: Moment | None, end: Moment | None) -> Period:
+    """An end that is not given is that of `ALL_TIME`."""
+    return Period(parse_time(start) or ALL_TIME.start, parse_time(end, end=True) or ALL_TIME.end).in_order()

@@ -1,1 +1,0 @@
-"""Spatial and temporal graphs."""

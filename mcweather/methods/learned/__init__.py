@@ -1,1 +1,0 @@
-"""The parts of `auto`: what it learns from a network's history."""

@@ -1,0 +1,1 @@
+"""The solvers and the scaling behind the low-rank methods."""

@@ -1,0 +1,1 @@
+"""Results out to files: NetCDF, tables, statistics and the archive."""

@@ -1,0 +1,130 @@
+"""The steps that one period of a run goes through, named as the night's tasks."""
+
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta
+from typing import Self, TypedDict
+
+from mcweather.config import Network
+from mcweather.core.observations import Observations
+from mcweather.core.runs import runs as find_runs
+from mcweather.core.times import Period
+from mcweather.core.urls import without_secrets
+from mcweather.errors import BusyError, McweatherError
+from mcweather.evaluation.tracking import score_holdouts
+from mcweather.filling.api import fill_checked, station_groups
+from mcweather.filling.settings import FillSettings
+from mcweather.outputs.archive import months_between
+from mcweather.pipeline import planning
+from mcweather.pipeline.workspace import Workspace
+from mcweather.quality.checks import check
+from mcweather.store import runs, series, work
+from mcweather.store.network import NetworkStore
+from mcweather.store.observations import read_observations
+from mcweather.store.scores import store_scores
+
+log = logging.getLogger(__name__)
+SCORING = "holdout scoring"
+SCORED = timedelta(days=7)
+
+
+class Unit(TypedDict):
+    """One variable at one group of stations."""
+
+    variable: str
+    group: int
+
+
+def settings_text(network: Network, settings: FillSettings) -> str:
+    """What a run records, and its steps read back, so that an edit of the config never splits a run."""
+    own = [variable.model_dump(exclude_defaults=True) for variable in settings.variables]
+    fields = network.model_dump(include={"method", "variables", "step_minutes", "refill_days", "attributes"})
+    return json.dumps(fields | {"fill": settings.model_dump() | {"variables": own}}, sort_keys=True, default=str)
+
+
+@dataclass(frozen=True)
+class PeriodRun:
+    """Each step records the cause of its own failure."""
+
+    store: NetworkStore
+    run: runs.Run
+    period: Period
+    variables: Sequence[str]
+    method: str
+    settings: FillSettings
+    files: Workspace
+
+    @classmethod
+    def of(cls, network: Network, store: NetworkStore, run: runs.Run, period: Period, variables: Sequence[str]) -> Self:
+        recorded, files = json.loads(run.settings), Workspace.of(network.work, run.id, period)
+        return cls(store, run, period, variables, recorded["method"], FillSettings(**recorded["fill"]), files)
+
+    def gaps(self) -> dict[str, int]:
+        """Read and check the period with its history, once for all later steps. Returns each variable's gaps."""
+        with self._recording(*self.variables):
+            with self.store.reading() as tx:
+                window = planning.context(tx, self.period, timedelta(self.settings.history_days), self.store.step)
+            checked = check(read_observations(self.store, *window))
+            self.files.save_checked(checked)
+            inside = checked.part(checked.rows(*self.period)).series
+            return {name: len(find_runs(~inside[name].kept & inside[name].kept.any(0))[0]) for name in self.variables}
+
+    def graphs(self) -> list[Unit]:
+        """Cut the graph of the stations into groups."""
+        with self._recording(*self.variables):
+            groups = station_groups(self.checked(), self.settings)
+            self.files.save_groups(groups)
+            return [Unit(variable=name, group=group) for name in self.variables for group in range(len(groups))]
+
+    def fill(self, unit: Unit) -> None:
+        with self._recording(unit["variable"]):
+            name, only = unit["variable"], self.files.groups()[unit["group"]]
+            result = fill_checked(self.checked(), [name], *self.period, self.method, settings=self.settings, only=only)
+            self.files.save_filled(name, unit["group"], result.reset_coords(drop=True))
+
+    def score(self) -> None:
+        """If the run has reached the trailing week: hide some of it in a copy, fill that, and store the errors."""
+        if not self.run.scoring_due:
+            return
+        with self._recording(SCORING):
+            night = datetime.combine(self.period.end - self.store.step, time())
+            week = Period(max(self.period.start, self.period.end - SCORED + self.store.step), self.period.end)
+            scores = score_holdouts(
+                self.checked(), week, self.variables, method=self.method, settings=self.settings, seed=night.toordinal()
+            )
+            with runs.writing_as(self.store, self.run.id) as tx:
+                store_scores(tx, night, self.run.id, scores)
+                runs.set_scoring_due(tx, self.run.id, False)
+
+    def commit(self) -> None:
+        """Store, in one transaction, every variable that has been filled at all stations."""
+        with runs.writing_as(self.store, self.run.id) as tx:
+            for name in self.variables:
+                if (result := self.files.filled(name)) is not None:
+                    series.store_variable(tx, self.store, result, name, self.run.id)
+                    work.complete(tx, name, self.period, months_between(*self.period))
+
+    def checked(self) -> Observations:
+        return self.files.checked(self.settings.known_variables)
+
+    @contextmanager
+    def _recording(self, *subjects: str) -> Iterator[None]:
+        """Renew the run's lease before and after, and keep the cause of a failure for the summary."""
+        with runs.writing_as(self.store, self.run.id):
+            pass
+        try:
+            yield
+        except BusyError:
+            raise
+        except Exception as error:
+            if not isinstance(error, McweatherError):
+                log.exception("Unexpected failure in %s", ", ".join(subjects))
+            with runs.writing_as(self.store, self.run.id) as tx:
+                for subject in subjects:
+                    runs.set_failure(tx, self.run.id, subject, without_secrets(error))
+            raise
+        with runs.writing_as(self.store, self.run.id):
+            pass

@@ -1,0 +1,123 @@
+"""Bring the archive and the report into line with the store."""
+
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+
+import pandas as pd
+
+from mcweather.config import Network
+from mcweather.core.times import ALL_TIME, Period, now, utc
+from mcweather.evaluation.drift import RECORD_NIGHTS
+from mcweather.outputs.archive import month_end, publish_month
+from mcweather.outputs.export import check_output
+from mcweather.outputs.manifest import read_manifest
+from mcweather.outputs.provenance import RUN_COLUMNS, Provenance
+from mcweather.pipeline import health
+from mcweather.pipeline.stored import open_store, settings_in_use, stored_part
+from mcweather.report.html import write_report
+from mcweather.sources.registry import open_source
+from mcweather.store import runs, series, work
+from mcweather.store.axes import first_and_last
+from mcweather.store.network import NetworkStore
+from mcweather.store.scores import read_scores
+from mcweather.store.stations import read_stations
+
+REPORTED = timedelta(days=7)
+
+
+def provenance(network: Network, store: NetworkStore) -> Provenance:
+    def origins(ids: list[int]) -> pd.DataFrame:
+        return pd.DataFrame(
+            [(run.id, run.started_at, run.version, run.settings) for run in runs.read_named(store, ids)],
+            columns=RUN_COLUMNS,
+        )
+
+    described = network.attributes.model_dump() | {"credit": _credit(network)}
+    return Provenance(network.name, variables=store.variables, stations=read_stations(store), runs=origins, **described)
+
+
+def publish_archive(network: Network, store: NetworkStore, run: int) -> list[Path]:
+    """Publish each month that has changed, has left the refill window, or has no file. Returns the new files."""
+    held = series.extent(store)
+    if held is None:
+        return []
+    with store.reading() as tx:
+        months, unfinished = work.months(tx), list(work.planned(tx))
+    current = read_manifest(network.archive).current
+    origin = provenance(network, store)
+    files = []
+    for month, stale in months.items():
+        period = Period(utc(month.start_time) + network.step, utc(month_end(month)))
+        final = period.end <= held.end - timedelta(network.refill_days) and not any(
+            left.start <= period.end and period.start <= left.end for left in unfinished
+        )
+        entry = current.get(str(month))
+        is_current = entry and (network.archive / str(entry.path)).exists() and (entry.state == "final" or not final)
+        if stale or not is_current:
+            files += _publish(network, store, month, period, held, origin, final)
+            with runs.writing_as(store, run) as tx:
+                work.mark_published(tx, month)
+    return files
+
+
+def _publish(
+    network: Network,
+    store: NetworkStore,
+    month: pd.Period,
+    period: Period,
+    held: Period,
+    origin: Provenance,
+    final: bool,
+) -> list[Path]:
+    with store.reading() as tx:
+        present = first_and_last(tx, "series_values", period)["station"]
+    if present.empty:
+        return []
+    # A station that joins later is no reason for a new version of this month.
+    origin = replace(origin, stations=origin.stations.only(present))
+    read = series.reader(store, *period)
+    entry = publish_month(network.archive, month, read, origin, final=final, first=held.start, last=held.end)
+    return [network.archive / str(entry.path)] if entry else []
+
+
+def write_network_report(network: Network, path: Path | None = None, wanted: Period = ALL_TIME) -> Path:
+    check_output(path := path or network.report, (".html", ".htm", network.report.suffix))
+    with open_store(network) as store:
+        return report_on(network, store, health.examine(network, store, now()), path, wanted)
+
+
+def report_on(
+    network: Network, store: NetworkStore, state: health.Health, path: Path, wanted: Period = ALL_TIME
+) -> Path:
+    """A period with no start is a week long."""
+    period = stored_part(store, wanted)
+    if wanted.start == ALL_TIME.start:
+        period = Period(max(period.start, period.end - REPORTED + store.step), period.end)
+    since = min(period.start, period.end - timedelta(RECORD_NIGHTS))
+    (run,) = runs.read_runs(store, 1)
+    facts = {
+        "Network": network.name,
+        "Run": f"{run.id} ({run.kind}, {run.state})",
+        "Started": f"{run.started_at} UTC",
+        "Version": f"mcweather {run.version}",
+        "Method": network.method,
+    }
+    write_report(
+        path,
+        series.read_result(store, *period),
+        title=network.attributes.title or network.name,
+        settings=settings_in_use(network, store),
+        scores=read_scores(store, since, until=period.end, pooled=["station"]),
+        alarms=[alarm.message for alarm in state.alarms],
+        notes=state.notes,
+        provenance=facts,
+        credit=_credit(network),
+        nightly=wanted == ALL_TIME,
+    )
+    return path
+
+
+def _credit(network: Network) -> str:
+    credits = [network.attributes.credit, *(open_source(source, network.base).credit for source in network.sources)]
+    return " ".join(dict.fromkeys(filter(None, credits)))

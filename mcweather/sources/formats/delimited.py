@@ -1,0 +1,217 @@
+"""Text tables: CSV with any usual separator, columns set apart by spaces, and Campbell's TOA5."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from bs4 import UnicodeDammit
+from pyarrow import csv as arrow_csv
+
+from mcweather.core.messages import quote
+from mcweather.errors import InputError
+from mcweather.sources.formats.table import (
+    HEAD_ROWS,
+    Batch,
+    Scorer,
+    Table,
+    header_row,
+    rows_without_data,
+    text_batch,
+    tidy,
+)
+
+BLOCK = 4 * 2**20
+MAX_LINE = 2**20
+HEAD_CHARACTERS = 50_000
+MAX_COLUMNS = 20_000
+SEPARATORS = (",", ";", "\t", "|", " ")
+LOGGER_MARKERS = ("7999", "-7999", "6999", "-6999")
+
+
+@dataclass(frozen=True)
+class _Shape:
+    separator: str
+    width: int
+    # The lines above the data, and those of them that joined files repeat further down.
+    skipped: int
+    repeated: tuple[str, ...]
+    logger: bool
+
+
+def text_table(path: Path, name: str, encoding: str | None, score: Scorer) -> Table:
+    lines = _head(path, name, encoding)
+    if not any(map(str.strip, lines)):
+        raise InputError(f"{name} is empty. Export it again.")
+    parsed = {mark: [_cells(line, mark) if mark in line else [tidy(line)] for line in lines] for mark in SEPARATORS}
+    found = {separator: header_row(rows, score) for separator, rows in parsed.items()}
+    # Spaces also stand inside names and titles, so they count only where nothing else divides the header.
+    separator = max(SEPARATORS[:-1], key=lambda each: found[each][0])
+    if found[separator][0][0] < found[" "][0][0] and not re.search(r"[,;\t|]", lines[found[" "][1]]):
+        separator = " "
+    rows, top = parsed[separator], found[separator][1]
+    if len(rows[top]) > MAX_COLUMNS:
+        raise InputError(f"{name} has {len(rows[top]):,} columns, and the limit is {MAX_COLUMNS:,}. Split it.")
+    logger = top > 0 and rows[top - 1][:1] == ["TOA5"]
+    below = 2 if logger else rows_without_data(rows[top + 1 :], rows[top])
+    repeated = tuple(line for line in lines[: top + 1 + below] if line.strip())
+    shape = _Shape(separator, len(rows[top]), top + 1 + below, repeated, logger)
+    table = Table(name, rows[top], lambda: _batches(path, table, encoding, shape), escapes_formulas=True)
+    table.units = dict(enumerate(rows[top + 1])) if below and len(rows) > top + 1 else {}
+    if logger:
+        table.station, table.missing = "".join(rows[top - 1][1:2]) or None, LOGGER_MARKERS
+    return table
+
+
+def _head(path: Path, name: str, encoding: str | None) -> list[str]:
+    """The lines among which the header must be: fewer of them if they are very long."""
+    lines = next(_blocks(path, name, encoding), "").split("\n", HEAD_ROWS)[:HEAD_ROWS]
+    return lines[: max(20, int(np.searchsorted(np.cumsum([len(line) for line in lines]), HEAD_CHARACTERS)))]
+
+
+def _decoded(path: Path, encoding: str | None) -> Iterator[str]:
+    if encoding:
+        with path.open(encoding=encoding, newline="") as text:
+            yield from iter(lambda: text.read(BLOCK), "")
+        return
+    with path.open("rb") as file:
+        while block := file.read(BLOCK) + file.readline(MAX_LINE):
+            yield UnicodeDammit(block, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+
+def _blocks(path: Path, name: str, encoding: str | None) -> Iterator[str]:
+    """The text in blocks of whole rows, with "\\n" for every line end. Only the last block can lack one."""
+    rest = ""
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    try:
+        for piece in _decoded(path, encoding):
+            if piece[:4096].count("\0") > len(piece[:4096]) / 5 or re.search("[\1-\6]", piece[:4096]):
+                raise InputError(f"{name} is not text, or is damaged. If it is text, declare its encoding.")
+            text = rest + newlines.decode(piece).replace("\0", "").removeprefix("\ufeff")
+            end = _end_of_rows(text)
+            if len(text) - end > MAX_LINE:
+                raise InputError(f"{name} has a line of over {MAX_LINE:,} characters, or a quote that is never closed.")
+            rest = text[end:]
+            if end:
+                yield text[:end]
+    except UnicodeError as error:
+        raise InputError(f"{name} is not in the declared encoding, {encoding}: {error}. Declare another.") from None
+    if rest := rest + newlines.decode("", final=True):
+        yield rest
+
+
+def _end_of_rows(text: str) -> int:
+    """Past the last line end that is not inside quotes."""
+    last = end = text.rfind("\n") + 1
+    quotes = text.count('"', 0, end)
+    for _ in range(20):
+        if not quotes % 2:
+            return end
+        before = text.rfind("\n", 0, end - 1) + 1
+        quotes, end = quotes - text.count('"', before, end), before
+        if not end:
+            break
+    # A lone quote further up, as in 5" of snow, opens nothing.
+    return last
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    try:
+        line = line.strip().replace("\t", " ") if separator == " " else line
+        return [tidy(cell) for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+    except csv.Error:
+        return []
+
+
+def _batches(path: Path, table: Table, encoding: str | None, shape: _Shape) -> Iterator[Batch]:
+    line = 1
+    for text in _blocks(path, table.name, encoding):
+        if line <= shape.skipped:
+            *above, text = text.split("\n", shape.skipped - line + 1)
+            line += len(above)
+            if line <= shape.skipped:
+                continue
+        for header in shape.repeated:
+            if header + "\n" in text:
+                text = re.sub(f"(?m)^\ufeff?{re.escape(header)}$", "", text)
+        lines = text.count("\n")
+        if text.strip():
+            yield _regular(text, line, lines, shape) or _irregular(text, line, table, shape)
+        line += lines
+
+
+def _regular(text: str, first: int, lines: int, shape: _Shape) -> Batch | None:
+    """The fast way, for a block in which every line is one row of the right width."""
+    if shape.separator == " " or not text.endswith("\n") or ('"' in text and shape.separator + ' "' in text):
+        return None
+    names = list(map(str, range(shape.width)))
+    try:
+        cells = arrow_csv.read_csv(
+            pa.BufferReader(text.encode()),
+            arrow_csv.ReadOptions(column_names=names, block_size=4 * (BLOCK + 2 * MAX_LINE), use_threads=False),
+            arrow_csv.ParseOptions(delimiter=shape.separator, ignore_empty_lines=False, newlines_in_values=True),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return Batch(cells, first + np.arange(lines)) if len(cells) == lines else None
+
+
+def _rows(text: str, first: int, table: Table, shape: _Shape) -> Iterator[tuple[int, list[str]]]:
+    if shape.separator == " ":
+        for number, line in enumerate(text.split("\n"), first):
+            cells = _cells(line, " ")
+            if len(cells) > shape.width:
+                # One space joins the words of a name, or a date and its time.
+                cells = re.split(r"\s{2,}|\t|(?<=\d) (?!\d\d?:\d\d)| (?=[-+]?\d+(?:\.\d+)?(?:\s|$))", line.strip())
+            yield number, cells
+        return
+    reader = csv.reader(io.StringIO(text), delimiter=shape.separator, skipinitialspace=True)
+    number = first
+    try:
+        for cells in reader:
+            if cells and cells[-1].endswith("\n") and reader.line_num >= text.count("\n"):
+                raise csv.Error("a quote is never closed")
+            yield number, cells
+            number = first + reader.line_num
+    except csv.Error as error:
+        raise InputError(f"{table.place(number)}: {error}. Mend that line.") from None
+
+
+def _irregular(text: str, first: int, table: Table, shape: _Shape) -> Batch:
+    rows, numbers = [], []
+    unfinished = None if text.endswith("\n") else first + text.count("\n")
+    for number, cells in _rows(text, first, table, shape):
+        if shape.logger and (cells[:1] == ["TOA5"] or (number == unfinished and len(cells) < shape.width)):
+            table.notes += [] if cells[:1] == ["TOA5"] else [f"Line {number} is half written, and was left out."]
+            continue
+        if len(cells) != shape.width:
+            if _is_remark(cells):
+                continue
+            cells = _fitted(cells, table, number, shape)
+        rows.append(cells)
+        numbers.append(number)
+    return text_batch(rows, numbers, shape.width)
+
+
+def _is_remark(cells: list[str]) -> bool:
+    """A blank line, a comment, a footer: one piece of text that does not start like data."""
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    return not filled or filled[0].startswith("#") or (len(cells) == 1 and not re.match(r"\d|\S*\d\S*$", filled[0]))
+
+
+def _fitted(cells: list[str], table: Table, number: int, shape: _Shape) -> list[str]:
+    """A row may differ from the header by empty cells at its end, and by nothing else."""
+    if not any(cell.strip() for cell in cells[shape.width :]) and not any(table.columns[len(cells) :]):
+        return (cells + [""] * shape.width)[: shape.width]
+    if len(cells) < shape.width:
+        way_out = "The file may be cut short, or still being written."
+    else:
+        way_out = f"Put quotes around any cell that holds {quote(shape.separator)}, such as a decimal comma."
+    raise InputError(f"{table.place(number)} has {len(cells)} cells where the header has {shape.width}. {way_out}")

@@ -1,0 +1,301 @@
+"""From a table's raw cells to readings: a time, a series and a value in the variable's own units."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mcweather.core.arrays import Floats, Ints, Mask
+from mcweather.core.columns import as_text
+from mcweather.core.messages import format_list, quote
+from mcweather.core.readings import Form, stacked
+from mcweather.core.result import not_observed
+from mcweather.core.spreadsheet import restore
+from mcweather.core.steps import MINUTE_MS, NO_TIME
+from mcweather.core.units import Conversion, conversion, declared_conversion, is_spelled_unit
+from mcweather.errors import InputError, Setting
+from mcweather.flags import GIVEN, Check
+from mcweather.sources.formats.table import Batch, Table, distinct, is_text
+from mcweather.sources.ids import canonical, canonical_column
+from mcweather.sources.names import MARKERS, TOTAL, key
+from mcweather.sources.parsing.clock import Clock, RowTimes
+from mcweather.sources.parsing.layout import ValueColumn, Vocabulary, find_layout
+from mcweather.sources.parsing.numbers import CellError, decimal_marks, sole, to_numbers
+from mcweather.sources.parsing.plausibility import Sample
+from mcweather.sources.parsing.spool import SPOOLED, Origin, Spool
+from mcweather.variables import VARIABLES, Variable
+
+SUMMARY = re.compile(rf"{TOTAL.pattern}|(average|mean|min|max)(imum)?:?", re.IGNORECASE)
+MAX_SERIES = 1_000_000
+
+# Is shown each batch, each row's position among the station ids, and those ids.
+BatchWatcher = Callable[["TableParser", Batch, Ints, list[str]], None]
+
+
+@dataclass(frozen=True)
+class ColumnPart:
+    """The cells of one variable, in one unit, in one column of a batch."""
+
+    field: ValueColumn
+    variable: Variable
+    # The column's name, or the label that its rows carry.
+    label: str
+    units: str
+    # Whether `units` was given as a unit, and is not a remark in a name.
+    stated: bool
+    batch: Batch
+    positions: Ints
+
+
+class TableParser:
+    """Reads one table into a spool."""
+
+    def __init__(self, table: Table, number: int, words: Vocabulary, spool: Spool) -> None:
+        self.table, self.number, self.words, self.spool = table, number, words, spool
+        self.declared = words.declared
+        batches = table.batches()
+        first = next(batches, None)
+        self._batches = batches if first is None else chain([first], batches)
+        self.layout = find_layout(table, words, first)
+        self.clock = Clock(table, self.layout.roles, self.declared)
+        self.samples: dict[tuple[str, str], Sample] = {}
+        self.unknown_labels: set[str] = set()
+        self.tally = Counter[str]()
+        self._marks: dict[int, set[str]] = {}
+        if first is not None:
+            self.clock.settle_date_order(first)
+            self._marks = {each.column: decimal_marks(first[each.column]) for each in self.layout.fields[:100]}
+
+    def read(self, watcher: BatchWatcher | None = None) -> None:
+        for batch in self._batches:
+            times = self.clock.read(batch)
+            if (times.time == NO_TIME).any():
+                batch = self._dated_rows(batch, times)
+                times = self.clock.read(batch)
+            if len(batch.rows):
+                self._add(batch, times)
+                if watcher:
+                    watcher(self, batch, *self._stations(batch, self.layout.fields[0]))
+        for sample in self.samples.values():
+            sample.refuse_if_implausible(self.table.name)
+        if self.unknown_labels and not self.samples:
+            raise InputError(
+                f"{self.table.name} has no variable that is known by its name, among "
+                f"{format_list(sorted(self.unknown_labels))}. Declare them: ",
+                Setting("columns", "its name", "air_temperature"),
+                ".",
+            )
+
+    def decimal(self, column: int) -> str | None:
+        whole = set().union(*self._marks.values())
+        return self.declared.decimal or sole(self._marks.get(column, set())) or sole(whole)
+
+    def _dated_rows(self, batch: Batch, times: RowTimes) -> Batch:
+        """Without the blank rows, remarks and totals. Any other row that has no time is refused."""
+        undated = np.flatnonzero(times.time == NO_TIME)
+        rest = batch.take(undated)
+        self._refuse_other_headers(rest)
+        labels = {label.lower() for variable in self.words.variables.values() for label in variable.categories}
+        has_values, is_summary = np.zeros(len(undated), bool), np.zeros(len(undated), bool)
+        for each in self.layout.fields:
+            has_values |= _matching(
+                rest[each.column], lambda cell: cell.lower() in labels or bool(re.search(r"\d", cell))
+            )
+        for column in range(rest.cells.num_columns):
+            is_summary |= _matching(rest[column], lambda cell: bool(SUMMARY.fullmatch(cell)))
+        if len(wrong := undated[has_values & ~is_summary]):
+            raise self.clock.refusal(batch, times, int(wrong[0]))
+        self.tally["summaries"] += int(np.count_nonzero(has_values))
+        return batch.take(np.flatnonzero(times.time != NO_TIME))
+
+    def _refuse_other_headers(self, undated: Batch) -> None:
+        """Joined files repeat their header, and the rows below a different one mean something else."""
+        units = self.table.units.get(self.clock.columns[0])
+        is_header = _matching(undated[self.clock.columns[0]], lambda cell: bool(cell) and cell == units)
+        for column in range(undated.cells.num_columns):
+            is_header |= _matching(undated[column], lambda cell: self.words.role(cell) in ("time", "date"))
+        for position in np.flatnonzero(is_header):
+            cells = [key(as_text(column[position].as_py())) for column in undated.cells.columns]
+            if all(cells != list(map(key, row)) for row in (self.table.columns, self.table.units.values())):
+                raise InputError(
+                    f"{self.table.place(undated.rows[position])}: here starts another header. Split the file."
+                )
+
+    def _add(self, batch: Batch, times: RowTimes) -> None:
+        self.spool.timeline.add(times.time)
+        by_row = self._stations(batch, self.layout.fields[0])
+        parts = []
+        for piece in self._pieces(batch):
+            positions, ids = by_row if piece.field.station is None else self._stations(piece.batch, piece.field)
+            positions = positions[piece.positions] if piece.field.station is None else positions
+            readings = self._readings(piece, times)
+            readings["sensor"] = self._series(piece, positions, ids, readings)
+            self._convert(piece, readings)
+            # A blank in a repeated hour still shows which pass its neighbours belong to.
+            keep = ~np.isnan(readings["value"]) | readings["retracted"] | (readings["later_minutes"] > 0)
+            keep &= readings["sensor"] >= 0
+            parts.append(readings if keep.all() else readings.compress(keep))
+        if parts:
+            self.spool.add(stacked(parts))
+
+    def _stations(self, batch: Batch, field: ValueColumn) -> tuple[Ints, list[str]]:
+        if field.station is not None:
+            return np.zeros(len(batch.rows), int), [canonical(field.station, self.declared)]
+        positions, ids = distinct(batch[self.layout.roles["station"]])
+        return positions, canonical_column([self._restored(station) for station in ids], self.declared)
+
+    def _restored(self, text: str) -> str:
+        return restore(text) if self.layout.is_own_output and self.table.escapes_formulas else text
+
+    def _series(self, piece: ColumnPart, positions: Ints, ids: list[str], readings: np.ndarray) -> Ints:
+        series = self.spool.sensors
+        numbers = np.full(len(ids), -1)
+        for position in np.flatnonzero(np.bincount(positions)):
+            if ids[position]:
+                numbers[position] = series.setdefault((ids[position], piece.variable.name), len(series))
+        if len(nameless := np.flatnonzero((numbers[positions] < 0) & ~np.isnan(readings["value"]))):
+            problem = "is empty, in a row that has values. Give every row its station."
+            raise self.table.refusal(piece.batch, nameless[0], self.layout.roles["station"], problem)
+        if len(series) > MAX_SERIES:
+            raise InputError(f"{self.table.name} has over {MAX_SERIES:,} series. Check which column is the station.")
+        return numbers[positions]
+
+    def _pieces(self, batch: Batch) -> Iterator[ColumnPart]:
+        roles, everything = self.layout.roles, np.arange(len(batch.rows))
+        by_label = "variable" in roles and self.layout.fields[0].variable is None
+        by_unit = "unit" in roles and (by_label or "value" in roles)
+        labels, names = distinct(batch[roles["variable"]]) if by_label else (0 * everything, [""])
+        unit_codes, units = distinct(batch[roles["unit"]]) if by_unit else (0 * everything, [""])
+        kinds = labels.astype(np.int64) * len(units) + unit_codes
+        for kind in np.unique(kinds) if by_label or by_unit else [0]:
+            label, unit = names[kind // len(units)], units[kind % len(units)]
+            meaning = self.words.variable(label) if by_label else ("", "")
+            if meaning is None:
+                self.unknown_labels.add(label)
+                continue
+            positions = np.flatnonzero(kinds == kind)
+            rows = batch if len(positions) == len(everything) else batch.take(positions)
+            for each in self.layout.fields:
+                variable = self.words.variables[each.variable or meaning[0]]
+                name = label or (variable.name if each.names_station else self.table.columns[each.column])
+                given = unit or self.table.units.get(each.column)
+                yield ColumnPart(each, variable, name, given or meaning[1] or each.units, bool(given), rows, positions)
+
+    def _readings(self, piece: ColumnPart, times: RowTimes) -> np.ndarray:
+        readings = np.zeros(len(piece.positions), SPOOLED)
+        readings["time"], readings["row"] = times.time[piece.positions], piece.batch.rows
+        readings["later_minutes"] = times.later[piece.positions] // MINUTE_MS
+        values, beside = self._values(piece, piece.field.column), piece.field.beside
+        if "status" in beside:
+            marks = not_observed(own=piece.field.is_own)
+            estimated = _matching(piece.batch[beside["status"]], lambda cell: cell.lower() in marks)
+            self.tally["estimates"] += int(np.count_nonzero(estimated & ~np.isnan(values)))
+            originals = self._values(piece, beside["original"]) if "original" in beside else np.nan
+            values = np.where(estimated, originals, values)
+        readings["value"], readings["flag"] = values, -1
+        for name, bits in (("qc", GIVEN), ("level", 0x7FFF), ("retracted", 1)):
+            if name in beside:
+                readings[name] = np.nan_to_num(self._numbers(piece.batch, beside[name])).astype(np.int64) & bits
+        if "flag" in beside:
+            self._apply_flags(piece.batch[beside["flag"]], readings)
+        return readings
+
+    def _apply_flags(self, array: pa.Array, readings: np.ndarray) -> None:
+        positions, flags = distinct(array)
+        meanings, known = self.declared.flags, self.spool.flags
+
+        def each(meaning: Callable[[str], Any]) -> np.ndarray:
+            return np.array([meaning(flag) for flag in flags])[positions]
+
+        readings["flag"] = each(lambda flag: known.setdefault(flag, len(known)) if flag else -1)
+        for bit, listing in ((Check.PROVIDER_SUSPECT, meanings.suspect), (Check.PROVIDER_REJECTED, meanings.rejected)):
+            readings["qc"][each(partial(_rank, listing)) > 0] |= int(bit)
+        readings["retracted"] |= each(partial(_rank, meanings.retracted)) > 0
+        if meanings.levels:
+            readings["level"] = each(partial(_rank, meanings.levels))
+
+    def _numbers(self, batch: Batch, column: int) -> Floats:
+        try:
+            return to_numbers(batch[column], self.decimal(column), (*self.declared.missing, *self.table.missing))
+        except CellError as error:
+            raise self.table.refusal(batch, error.position, column, *error.problem) from None
+
+    def _values(self, piece: ColumnPart, column: int) -> Floats:
+        categories = piece.variable.categories
+        if not categories:
+            return self._numbers(piece.batch, column)
+        positions, cells = distinct(piece.batch[column])
+        # Typed numbers in our own tables are positions; anywhere else a number is a label, such as a WMO code.
+        own = self.table.categories.get(piece.field.column)
+        if own is None and not is_text(piece.batch[column]) and (self.layout.is_own_output or self.table.native):
+            own = None if self.table.native and all(cell in (*categories, "") for cell in cells) else list(categories)
+        lookup = {word.lower(): np.nan for word in (*MARKERS, *self.declared.missing, "-999", "-9999", "-99999")}
+        lookup |= {label.lower(): position for position, label in enumerate(categories)}
+        lookup |= {label: position for position, label in enumerate(categories)}
+        values = np.empty(len(cells))
+        for index, cell in enumerate(cells):
+            label = own[int(cell)] if own and cell.isdecimal() and int(cell) < len(own) else self._restored(cell)
+            found = [lookup[each] for each in (label, label.lower(), re.sub(r"[.,]0+$", "", label)) if each in lookup]
+            if not found:
+                problem = (
+                    f"is none of the categories of {piece.variable.name}, {format_list(categories)}. Add it to them."
+                )
+                raise self.table.refusal(piece.batch, int(np.argmax(positions == index)), column, problem)
+            values[index] = found[0]
+        return values[positions]
+
+    def _convert(self, piece: ColumnPart, readings: np.ndarray) -> None:
+        variable, table = piece.variable, self.table
+        units, found = self._conversion(piece)
+        sample = self.samples.get((piece.label, units))
+        if sample is None:
+            counter = variable.name in self.declared.counters
+            sample = self.samples[piece.label, units] = Sample(piece.label, variable, units, found, counter)
+        sample.add(readings)
+        readings["value"] = found(readings["value"])
+        starts = self.declared.stamps == "start" and not piece.field.is_own
+        counts = sample.is_counter and not piece.field.is_own
+        readings["form"] = found.form | Form.STARTS * starts | Form.COUNTER * counts
+        origin = Origin(self.number, table.name, table.row_word, piece.label, self.clock.assumed_utc)
+        readings["origin"] = self.spool.origins.setdefault(origin, len(self.spool.origins))
+
+    def _conversion(self, piece: ColumnPart) -> tuple[str, Conversion]:
+        """The unit that is in force, which is empty if nothing states one, and its conversion."""
+        variable, place = piece.variable, f"{self.table.name}, {quote(piece.label)}"
+        if variable.categories or (piece.field.is_own and not piece.stated):
+            return variable.units, Conversion()
+        if units := self.declared.units.get(variable.name):
+            return units, declared_conversion(units, variable, place)
+        if found := piece.units and conversion(piece.units, variable):
+            return piece.units, found
+        # A remark such as "(2 m)" is no unit, but the unit of another variable shows a wrong column.
+        meant = piece.stated or any(is_spelled_unit(piece.units, other) for other in VARIABLES.values())
+        if meant and piece.units.lower() not in MARKERS and variable.units != "1":
+            raise InputError(
+                f"{place}: {quote(piece.units)} is no unit of {variable.name}. "
+                "If the column is the right one, declare its unit: ",
+                Setting("units", variable.units, variable.name),
+                ".",
+            )
+        # Whoever has the wind in km/h has the gusts in km/h too.
+        for partner in map(self.words.variables.get, (variable.at_most or "", variable.at_least or "")):
+            if partner and partner.units == variable.units and (units := self.declared.units.get(partner.name)):
+                return units, declared_conversion(units, variable, place)
+        return "", Conversion()
+
+
+def _matching(array: pa.Array, test: Callable[[str], bool]) -> Mask:
+    positions, cells = distinct(array)
+    return np.array([test(cell) for cell in cells], bool)[positions]
+
+
+def _rank(listing: tuple[str, ...], flag: str) -> int:
+    """A flag's position in a list, from 1; zero if it is not there."""
+    lower = [each.lower() for each in listing]
+    return lower.index(flag.lower()) + 1 if flag.lower() in lower else 0
