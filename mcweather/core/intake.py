@@ -167,7 +167,7 @@ def _of_dataset(data: xr.Dataset, known: Mapping[str, Variable]) -> Intake:
         if array.dims == ("station",) or (name in POSITION and not array.ndim)
     }
     times, shape = as_times(data.indexes["time"]), (data.sizes["time"], len(ids))
-    fields, unread = _by_variable([str(name) for name in data.data_vars if set(data[name].dims) == set(GRID)], known)
+    fields, unread = _by_variable([str(name) for name in data.variables if set(data[name].dims) == set(GRID)], known)
     cells = [
         Cells(
             known[name],

@@ -113,9 +113,9 @@ class Observations:
         return xr.Dataset(coords=coords, attrs={"step_minutes": self.step_minutes, **self.credit, **notes})
 
     def to_dataset(self) -> xr.Dataset:
-        """NAME and NAME_qc, and NAME_span beside totals. `of` makes the same observations of it."""
-        arrays: dict[str, tuple] = {}
+        """NAME and NAME_qc, and the coordinate NAME_span beside totals. `of` makes the same observations of it."""
+        data = replace(self, notes=[]).frame()
         for name, one in self.series.items():
-            arrays |= {name: (GRID, one.raw, {"units": one.variable.units}), f"{name}_qc": (GRID, one.qc)}
-            arrays |= {} if one.span is None else {f"{name}_{SPAN}": (GRID, one.span)}
-        return self.frame().assign(arrays)
+            data[name], data[f"{name}_qc"] = (GRID, one.raw, {"units": one.variable.units}), (GRID, one.qc)
+            data.coords.update({} if one.span is None else {f"{name}_{SPAN}": (GRID, one.span)})
+        return data

@@ -22,8 +22,10 @@ SUFFIXES = (".nc", ".csv", ".parquet")
 
 def check_output(path: str | Path, suffixes: Sequence[str] = SUFFIXES) -> None:
     """Refuse a name that cannot be written, before any work is done."""
-    if Path(path).is_dir() or Path(path).suffix.lower() not in suffixes:
-        raise InputError(f"{path} must be a file, not a folder, whose name ends in {' or '.join(suffixes)}.")
+    if Path(path).is_dir():
+        raise InputError(f"{path} is a folder. Name a file.")
+    if Path(path).suffix.lower() not in suffixes:
+        raise InputError(f"{path} must end in {', '.join(suffixes[:-1])} or {suffixes[-1]}.")
 
 
 def write_result(result: Result, path: str | Path, provenance: Provenance | None = None) -> None:

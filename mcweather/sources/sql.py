@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import sqlalchemy as sa
 
-from mcweather.core.times import DAY, ceil, floor
+from mcweather.core.times import DAY, TICK, ceil, floor
 from mcweather.core.urls import from_environment, parse_url
 from mcweather.errors import ConfigError, SourceError
 from mcweather.sources.base import Delivery, Request, Source
@@ -48,7 +48,8 @@ class SqlSource(Source):
         wider = table_delivery(
             NAME, lambda: self._rows(floor(since, DAY) - DAY, ceil(until, DAY) + DAY), request, self.settings
         )
-        yield replace(wider, read=lambda: (table[table["time"].between(since, until)] for table in wider.read()))
+        first = since - request.step + TICK  # finer readings make up the first slot
+        yield replace(wider, read=lambda: (table[table["time"].between(first, until)] for table in wider.read()))
 
     def _rows(self, since: datetime, until: datetime) -> Iterator[pd.DataFrame]:
         bounds = (sa.bindparam("since", since, sa.DateTime), sa.bindparam("until", until, sa.DateTime))

@@ -133,8 +133,8 @@ class ShelvedPublisher(Publisher):
 
 
 def wanted_period(name: str, request: Request) -> Period:
-    """From further back for a piece that has been failing."""
-    return Period(min(request.since, request.behind.get(name, request.since)), request.until)
+    """With every reading of the first slot, and from further back for a piece that has been failing."""
+    return Period(min(request.since, request.behind.get(name, request.since)) - request.step + STEP, request.until)
 
 
 def wanted_slots(request: Request, length: timedelta) -> Iterator[tuple[str, Period]]:

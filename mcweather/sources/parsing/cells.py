@@ -268,7 +268,7 @@ class TableParser:
     def _conversion(self, piece: ColumnPart) -> tuple[str, Conversion]:
         """The unit that is in force, which is empty if nothing states one, and its conversion."""
         variable, place = piece.variable, f"{self.table.name}, {quote(piece.label)}"
-        if variable.categories or (piece.field.is_own and not piece.stated):
+        if variable.categories or piece.field.is_own:
             return variable.units, Conversion()
         if units := self.declared.units.get(variable.name):
             return units, declared_conversion(units, variable, place)
