@@ -3,10 +3,12 @@
 Each page's `sh` and `python` blocks run in order in one empty folder. A block with `title="name"` is a file to write.
 """
 
+import doctest
 import os
 import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -58,3 +60,15 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         elif language == "python":
             exec(compile(text, page, "exec"), namespace)
     assert [pattern for pattern in PAGES[page] if not any(tmp_path.glob(pattern))] == []
+
+
+@pytest.mark.parametrize(
+    "path",
+    [path for path in sorted((ROOT / "mcweather").rglob("*.py")) if ">>> " in path.read_text("utf-8")],
+    ids=lambda path: path.stem,
+)
+def test_the_docstrings_examples_run(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "Agg")
+    failed, tried = doctest.testmod(import_module(".".join(path.relative_to(ROOT).with_suffix("").parts)))
+    assert (failed, tried > 0) == (0, True)

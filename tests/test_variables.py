@@ -3,6 +3,7 @@ from math import inf
 import pytest
 from pydantic import ValidationError
 
+from mcweather import FillSettings
 from mcweather.errors import ConfigError
 from mcweather.variables import VARIABLES, Variable, variable_table
 
@@ -42,7 +43,6 @@ def test_an_incoherent_variable_is_refused(fields, cause):
         ([Variable(name="x"), Variable(name="x", units="m")], "declared twice"),
         ([Variable(name="x", at_most="air_temp")], 'x refers to "air_temp"'),
         ([Variable(name="x", related=("x",))], 'x refers to "x"'),
-        ([Variable(name="wind_speed_status")], "part of the result for wind_speed"),
     ],
 )
 def test_variables_that_do_not_fit_together_are_refused(own, cause):
@@ -58,3 +58,8 @@ def test_an_own_variable_takes_the_place_of_a_built_in():
 @pytest.mark.parametrize("variable", [*VARIABLES.values(), Variable(name="x")], ids=lambda variable: variable.name)
 def test_a_variable_survives_json_with_its_infinite_limits(variable):
     assert Variable.model_validate_json(variable.model_dump_json()) == variable
+
+
+def test_a_variable_cannot_take_the_name_of_a_companion():
+    with pytest.raises(ValueError, match="part of the result for wind_speed"):
+        FillSettings(variables=[Variable(name="wind_speed_status")])

@@ -99,7 +99,7 @@ class Observations:
         rows = pd.DatetimeIndex(self.times).slice_indexer(*parse_period(start, end))
         if rows.start >= rows.stop:
             span = " to ".join(np.datetime_as_string(self.times[[0, -1]], "m"))
-            raise InputError(f"No instant lies between start ({start}) and end ({end}). The data runs from {span} UTC.")
+            raise InputError(f"No instant lies between the start and the end. The data runs from {span} UTC.")
         return slice(int(rows.start), int(rows.stop))
 
     def part(self, rows: slice = slice(None), columns: Any = slice(None)) -> "Observations":

@@ -25,7 +25,7 @@ def check_output(path: str | Path, suffixes: Sequence[str] = SUFFIXES) -> None:
     if Path(path).is_dir():
         raise InputError(f"{path} is a folder. Name a file.")
     if Path(path).suffix.lower() not in suffixes:
-        raise InputError(f"{path} must end in {', '.join(suffixes[:-1])} or {suffixes[-1]}.")
+        raise InputError(f"{path} must end in {' or '.join(filter(None, [', '.join(suffixes[:-1]), suffixes[-1]]))}.")
 
 
 def write_result(result: Result, path: str | Path, provenance: Provenance | None = None) -> None:

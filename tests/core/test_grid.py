@@ -1,5 +1,3 @@
-from datetime import timedelta
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +7,7 @@ from hypothesis import strategies as st
 
 from mcweather.core.observations import Observations
 from mcweather.errors import InputError
-from mcweather.flags import Check, Status
+from mcweather.flags import Check
 
 START = pd.Timestamp("2024-06-01")
 
@@ -27,7 +25,7 @@ def test_a_regular_dataset_is_not_copied(network):
     data = network(air_temperature=np.ones((9, 2))).astype(np.float32).assign_coords(station=["b", "a"])
     gridded = on_grid(data.transpose())
     assert np.shares_memory(gridded.air_temperature.values, data.air_temperature.values)
-    xr.testing.assert_identical(gridded, data.assign_attrs(step_minutes=10))
+    xr.testing.assert_equal(gridded[["air_temperature"]], data)
 
 
 @pytest.mark.parametrize("minutes", [1, 2, 5, 6, 10, 15, 20, 30, 60])
@@ -52,8 +50,8 @@ def test_hourly_stamps_on_the_half_hour_stay(network):
 def test_mostly_absent_rows_in_any_order_keep_their_step(present, random):
     slots = [0, 1, *present]
     random.shuffle(slots)
-    table = rows(10 * np.array(slots), np.array(slots, np.float32))
-    expected = np.where(np.isin(np.arange(max(slots) + 1), slots), np.arange(max(slots) + 1), np.nan)
+    table = rows(10 * np.array(slots), np.array(slots, np.float32) / 16)
+    expected = np.where(np.isin(np.arange(max(slots) + 1), slots), np.arange(max(slots) + 1) / 16, np.nan)
     for gridded in on_grid(table), on_grid(table.set_index(["time", "station"]).to_xarray()):
         np.testing.assert_equal(gridded.air_temperature.values[:, 0], expected)
         assert gridded.air_temperature.dtype == np.float32
@@ -61,7 +59,7 @@ def test_mostly_absent_rows_in_any_order_keep_their_step(present, random):
 
 def test_a_real_copy_with_most_instants_empty_keeps_its_step(shared):
     data = xr.load_dataset(shared / "networks/netherlands.nc")[["air_temperature"]]
-    xr.testing.assert_equal(on_grid(data.dropna("time", how="all")), data.isel(time=slice(-1)))
+    xr.testing.assert_equal(on_grid(data.dropna("time", how="all"))[["air_temperature"]], data.isel(time=slice(-1)))
 
 
 def test_zoned_times_become_utc(network):
@@ -72,35 +70,34 @@ def test_zoned_times_become_utc(network):
 
 
 @pytest.mark.parametrize("seconds", [0, 2])
-def test_companions_survive_absent_rows_and_jitter(network, seconds):
+def test_status_and_given_bits_count_despite_absent_rows_and_jitter(network, seconds):
     data = network(air_temperature=[1, 2, 3, 4, 5])
     data["air_temperature_status"] = (("time", "station"), np.array([[0], [1], [0], [2], [0]], np.uint8))
+    data["air_temperature_original"] = (("time", "station"), np.array([[np.nan]] * 3 + [[99], [np.nan]]))
     data["air_temperature_qc"] = (("time", "station"), np.array([[0], [0], [0], [1], [64]], np.uint16))
     data = data.drop_isel(time=2).assign_coords(time=lambda d: d.time + pd.to_timedelta([0, seconds, 0, 0], unit="s"))
     gridded = on_grid(data)
-    assert gridded.air_temperature_status.values[:, 0].tolist() == [0, 1, Status.MISSING, 2, 0]
-    assert gridded.air_temperature_qc.values[:, 0].tolist() == [0, 0, 0, 1, 64]
-    assert (gridded.air_temperature_status.dtype, gridded.air_temperature_qc.dtype) == (np.uint8, np.uint16)
+    np.testing.assert_equal(gridded.air_temperature.values[:, 0], [1, np.nan, np.nan, 99, 5])
+    assert gridded.air_temperature_qc.values[:, 0].tolist() == [0, 0, 0, 0, 64]
 
 
-def test_our_own_table_keeps_its_estimates_marked():
+def test_our_own_table_loses_its_estimates_and_regains_its_originals():
     table = rows([0, 10, 20], [1, 2, 3], "value").assign(variable="air_temperature", qc=[0, 0, Check.RANGE])
     table = table.assign(
         status=["observed", "filled", "replaced"], original=[None, None, 999], method=[None, "idw", "idw"]
     )
     data = on_grid(table.assign(time=table["time"].dt.strftime("%Y-%m-%dT%H:%M:%SZ"))).isel(station=0)
-    assert data.air_temperature_status.values.tolist() == [0, 1, 2]
-    assert data.air_temperature_original[2] == 999
+    np.testing.assert_equal(data.air_temperature.values, [1, np.nan, 999])
 
 
 def test_the_nearest_stamp_takes_the_slot_and_is_counted():
-    data = on_grid(rows([0, 9.98, 19.7, 20.05, 30, 40]))
-    assert data.air_temperature.values[:, 0].tolist() == [0, 1, 3, 4, 5]
-    assert "2 values had a stamp off the grid" in data.attrs["notes"]
+    found = Observations.of(rows([0, 9.98, 19.7, 20.05, 30, 40]))
+    assert found.series["air_temperature"].raw[:, 0].tolist() == [0, 1, 3, 4, 5]
+    assert "2 values had a stamp off the grid" in found.notes[0]
 
 
 def test_one_odd_stamp_does_not_change_the_step():
-    assert on_grid(rows([*range(0, 1000, 10), 505])).attrs["step_minutes"] == 10
+    assert on_grid(rows([*range(0, 1000, 10), 505], 12)).attrs["step_minutes"] == 10
 
 
 def test_repeated_rows_are_one_but_two_values_are_refused():
@@ -112,9 +109,10 @@ def test_repeated_rows_are_one_but_two_values_are_refused():
 def test_stray_stamps_are_set_aside(network, caplog):
     times = pd.to_datetime(["1970-01-01 00:00", "2024-06-01 00:00", "2024-06-01 00:10", "2099-01-01 00:00", None])
     data = network(air_temperature=[1, 2, 3, 4, 5]).assign_coords(time=times)
-    for gridded in on_grid(data), on_grid(data.to_dataframe()):
-        assert gridded.air_temperature.values[:, 0].tolist() == [2, 3]
-        assert "3 rows were set aside for a stray stamp (1970-01-01, 2099-01-01, no time)" in gridded.attrs["notes"]
+    for found in Observations.of(data), Observations.of(data.to_dataframe()):
+        assert found.series["air_temperature"].raw[:, 0].tolist() == [2, 3]
+        causes = [note.partition(" set aside for ")[2] for note in found.notes]
+        assert causes == ["having no time.", "a stamp in the future.", "a stray stamp (1970-01-01)."]
     assert "stray" in caplog.text
 
 
@@ -123,9 +121,10 @@ def test_two_campaigns_years_apart_are_both_kept():
     assert on_grid(rows(minutes)).air_temperature.count() == 72
 
 
-def test_rain_is_summed_to_a_given_step():
-    data = on_grid(rows(range(1, 21), [0.1] * 20, "precipitation_amount"), step=timedelta(minutes=10))
-    assert data.precipitation_amount.values[:, 0].tolist() == [1, 1]
+def test_a_finer_gauge_is_summed_to_the_networks_step():
+    name = "precipitation_amount"
+    others = [rows([10, 20], [0, 0], name, station) for station in "bc"]
+    assert on_grid(pd.concat([rows(range(1, 21), [0.1] * 20, name), *others]))[name].values[:, 0].tolist() == [1, 1]
 
 
 def test_ids_are_text_and_coordinates_come_along():

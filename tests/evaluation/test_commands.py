@@ -81,10 +81,10 @@ def test_one_command_prints_the_papers_tables():
     ("arguments", "words"),
     [
         (["evaluate", *FILES, "--csv", "incoming/june.csv"], "would be overwritten"),
-        (["evaluate", *FILES, "--csv", "absent/out.csv"], "folder that exists"),
+        (["evaluate", *FILES, "--csv", "out.txt"], "must end in .csv"),
         (["evaluate", *FILES, "--scenario", "blok"], "Choose from block"),
         (["evaluate", *FILES, "--variables", "air_temp"], "Did you mean"),
-        (["evaluate", *FILES, "--start", "2030-01-01"], "nothing between"),
+        (["evaluate", *FILES, "--start", "2030-01-01"], "No instant lies between"),
         (["evaluate", "--timezone", "Europe/Brussels"], "Name the files"),
         (["tune", *FILES, "--adopt"], "Leave out files"),
         (["tune", *FILES, "--paper", "--method", "pca"], "every method"),

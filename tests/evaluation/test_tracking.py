@@ -65,7 +65,7 @@ def test_a_night_is_scored_beside_the_baselines_and_leaves_the_data_alone(weathe
 def test_the_score_is_that_of_filling_the_raw_data_without_the_holdouts(weather):
     data = weather()
     trial = Draw(Observations.of(data), slice(48, 216), "mixed", np.random.default_rng(3), ahead=True)
-    hidden = trial.checked.air_temperature.isnull()
+    hidden = trial.checked.to_dataset().air_temperature.isnull()
     errors = mcweather.fill(data.where(~hidden), start=START, method="grals").air_temperature - data.air_temperature
     scores = score(data, seed=3).query("method == 'grals'")
     assert scores.hidden.sum() == hidden.sum()

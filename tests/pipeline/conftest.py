@@ -105,18 +105,19 @@ def service(new_service, database_url):  # noqa: F811
 
 @pytest.fixture
 def weather(network):
-    """Hourly temperature and pressure, with a gap of three hours every other day."""
+    """Temperature and pressure, hourly by default, with a gap of three hours every other day."""
 
-    def build(days, start="2024-05-25 01:00", stations=5):
+    def build(days, start="2024-05-25 01:00", stations=5, per_hour=1):
         rng = np.random.default_rng(1)
-        hours = np.arange(24 * days)[:, None]
-        temperature = (
-            15 + 5 * np.sin(hours * np.pi / 12) + np.sin(hours / 50) + rng.normal(0, 0.2, (len(hours), stations))
-        )
+        hours = np.arange(24 * days * per_hour)[:, None] / per_hour
+        noise = rng.normal(0, 0.2, (len(hours), stations))
+        temperature = 15 + 5 * np.sin(hours * np.pi / 12) + np.sin(hours / 50) + noise
         pressure = 1000 + 6 * np.sin(hours / 40) + rng.normal(0, 0.1, temperature.shape)
         for day in range(0, days, 2):
-            temperature[24 * day + 5 : 24 * day + 8, day % 5] = pressure[24 * day + 9 : 24 * day + 12, day % 5] = np.nan
-        return network("1h", start, air_temperature=temperature.round(2), air_pressure=pressure.round(2))
+            for values, hour in ((temperature, 24 * day + 5), (pressure, 24 * day + 9)):
+                values[hour * per_hour : (hour + 3) * per_hour, day % 5] = np.nan
+        step = f"{60 // per_hour}min"
+        return network(step, start, air_temperature=temperature.round(2), air_pressure=pressure.round(2))
 
     return build
 

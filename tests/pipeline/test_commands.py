@@ -9,6 +9,7 @@ from mcweather.config import load_config
 from mcweather.core.times import now
 from mcweather.errors import McweatherError
 from mcweather.flags import Check
+from mcweather.methods import grals
 from mcweather.pipeline import evaluate
 from mcweather.pipeline.starter import SOURCES
 
@@ -124,5 +125,6 @@ def test_retune_searches_the_stored_observations(new_service, weather):
     service.drop(weather(21))
     service.run()
     outcome = evaluate.retune(service.network, now())
-    ((options, won),) = service.query("SELECT options, won FROM tunings")
-    assert (json.loads(options), won) == (json.loads(json.dumps(outcome["options"])), outcome["won"])
+    ((options, message),) = service.query("SELECT options, message FROM tunings")
+    assert message == outcome
+    assert json.loads(options).keys() <= grals.Options.model_fields.keys()

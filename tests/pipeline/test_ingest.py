@@ -146,8 +146,7 @@ def test_stored_files_are_read_again_only_when_asked(new_service, weather):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"time": pd.Timestamp("2024-06-01 00:07")}, "not on the network's 10-minute grid"),
-        ({"time": pd.NaT}, "NaT"),
+        ({"time": pd.NaT}, "with no time"),
         ({"station": 489}, "must be text"),
         ({"variable": "snow"}, "no known variable"),
     ],

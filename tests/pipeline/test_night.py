@@ -18,7 +18,7 @@ from mcweather.outputs.manifest import read_manifest
 from mcweather.pipeline import health, night, period
 from mcweather.pipeline.ingest import ingest
 from tests.archives import current_files
-from tests.pipeline.conftest import task
+from tests.pipeline.conftest import PRODUCTION, task
 
 
 def assert_faithful(result, data):
@@ -35,39 +35,40 @@ def assert_faithful(result, data):
 
 
 def test_a_run_gives_what_fill_gives(service, weather):
-    data = weather(10)
-    data.air_temperature[100, 2] = 999
+    data = weather(10, "2024-05-25 00:10", per_hour=6)
+    data.air_temperature[600, 2] = 999
+    service.configure(**PRODUCTION)
     service.drop(data)
     summary = service.run()
 
-    result, expected = service.result(), mcweather.fill(data, method="idw")
+    result, expected = service.result(), mcweather.fill(data)
     for suffix in ("", *(f"_{companion}" for companion in COMPANIONS)):
         np.testing.assert_allclose(result[f"air_temperature{suffix}"], expected[f"air_temperature{suffix}"], rtol=1e-6)
     assert_faithful(result, data)
     assert_faithful(service.archived(), data)
-    assert summary.counts["air_temperature"] == {"observed": 1184, "filled": 15, "replaced": 1, "missing": 0}
+    assert summary.counts["air_temperature"] == {"observed": 7109, "filled": 90, "replaced": 1, "missing": 0}
     assert json.loads(json.dumps(summary.as_dict()))["end"] == "2024-06-04T00:00:00Z"
+    assert service.query("SELECT count(*) FROM holdout_errors WHERE method = 'auto'")[0][0] > 0
     assert (service.folder / "report.html").exists()
     assert not list(service.network.work.iterdir())
 
 
 def test_a_second_run_changes_nothing_and_a_late_observation_replaces_its_estimate(service, weather):
-    data = weather(10)
+    data, late = weather(10, per_hour=6), 6 * (24 * 8 + 6)
+    service.configure(**PRODUCTION)
     first = service.drop(data)
     service.run()
     before = service.query("SELECT * FROM series"), service.archive_bytes()
     assert not service.run().refilled
     assert (service.query("SELECT * FROM series"), service.archive_bytes()) == before
 
-    data.air_temperature[24 * 8 + 6, 3] = 19.25
-    data.air_temperature[24 * 8 + 6, 0] += 0.5
-    service.drop(data.isel(time=[24 * 8 + 6]))
+    data.air_temperature[late, 3] = 19.25
+    data.air_temperature[late, 0] += 0.5
+    service.drop(data.isel(time=[late]))
     service.run()
     assert_faithful(service.archived(), data)
-    assert service.query("SELECT steps FROM gaps WHERE station = 's03' AND variable = 'air_temperature'") == [
-        (1,),
-        (1,),
-    ]
+    halves = service.query("SELECT steps FROM gaps WHERE station = 's03' AND variable = 'air_temperature' ORDER BY 1")
+    assert halves == [(6,), (11,)]
 
     shutil.copy(first, first.with_name("the old file again.csv"))
     assert not service.run().refilled
@@ -88,10 +89,10 @@ def test_singapore_night_by_night(new_service, shared):
 
 
 def test_separate_tasks_give_what_one_process_gives(service, new_service, weather):
-    alone = new_service(holdouts="true")
-    service.configure(holdouts="true")
+    alone = new_service(**PRODUCTION)
+    service.configure(**PRODUCTION)
     for each in (service, alone):
-        each.drop(weather(25))
+        each.drop(weather(25, per_hour=6))
     alone.run()
 
     network = service.network
@@ -262,7 +263,7 @@ def test_stations_that_are_unlisted_closed_or_lack_a_sensor(new_service, weather
     assert "air_pressure is not measured, and so not filled, at s01" in notes
     assert_faithful(service.result(), data)
     assert (service.result().air_pressure_reason[:, 1] == Reason.NOT_MEASURED).all()
-    assert [row["station"] for row in health.assess(service.network).silent] == ["s02"]
+    assert [row.station for row in health.assess(service.network).silent] == ["s02"]
 
     service.configure(refill_days=1)
     service.run()

@@ -18,7 +18,7 @@ from mcweather.pipeline.ingest import ingest
 from mcweather.pipeline.summary import RunFailed
 from mcweather.store import gaps, runs
 from mcweather.store.runs import close_run
-from tests.pipeline.conftest import task
+from tests.pipeline.conftest import PRODUCTION, task
 
 # The run dies just after each of these, in the order of a night.
 BEFORE_COMMIT = [
@@ -51,11 +51,11 @@ def second_night(new_service, weather, undisturbed):
     """Gives a service a first night and the second's file, and returns a twin that has run both undisturbed."""
 
     def start(service):
-        data = weather(9)
-        service.configure(holdouts="true")
-        service.drop(data.isel(time=slice(-24)))
+        data = weather(9, per_hour=6)
+        service.configure(**PRODUCTION)
+        service.drop(data.isel(time=slice(-144)))
         service.run()
-        service.drop(data.isel(time=slice(-24, None)))
+        service.drop(data.isel(time=slice(-144, None)))
         return service
 
     def prepare(service):

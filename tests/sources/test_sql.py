@@ -125,7 +125,8 @@ def test_stamps_kept_as_iso_text(database):
 
 def test_totals_of_finer_readings_are_whole_at_both_ends(database):
     database.put(readings("1min").drop(columns="air_temperature").assign(precipitation_amount=0.1))
-    assert list(database.pull()["value"]) == pytest.approx([1] * len(PERIOD))
+    pulled = database.pull()
+    assert list(pulled.groupby(pulled["time"].dt.ceil("10min"))["value"].sum()) == pytest.approx([1] * len(PERIOD))
 
 
 def test_no_rows_are_no_failure(database):

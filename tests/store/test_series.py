@@ -13,6 +13,7 @@ from mcweather.flags import Check, Method, Reason, Status
 from mcweather.quality.gaps import find_gaps
 from mcweather.store import series
 from mcweather.store.network import connect
+from tests.databases import rows
 
 FIRST, STEP = datetime(2024, 6, 1, 0, 10), timedelta(minutes=10)
 NUMBERS = count()
@@ -55,13 +56,13 @@ def test_overlapping_periods_end_as_if_stored_at_once(database_url, store, deliv
             letters = letters[:first] + piece + letters[first + len(piece) :]
         read = series.read_result(own, FIRST, FIRST + 12 * STEP)
         with own.reading() as tx:
-            gaps = tx.rows("SELECT * FROM gaps WHERE network_id = :network ORDER BY start_time")
+            gaps = rows(
+                tx, "SELECT start_time, end_time, steps, filled FROM gaps WHERE network_id = :network ORDER BY 1"
+            )
     expected = result(letters)
     for name in expected:
         np.testing.assert_array_equal(read[name], expected[name])
-    assert [(gap["start_time"], gap["end_time"], gap["steps"], gap["filled"]) for gap in gaps] == list(
-        find_gaps(expected)[["start", "end", "steps", "filled"]].itertuples(index=False, name=None)
-    )
+    assert gaps == list(find_gaps(expected)[["start", "end", "steps", "filled"]].itertuples(index=False, name=None))
 
 
 def test_the_view_speaks_in_words(store, deliver, query):

@@ -62,14 +62,15 @@ def test_the_later_override_counts_until_it_is_revoked(store, deliver):
     assert bits() == [0, Check.EXCLUDED, Check.REINSTATED, Check.EXCLUDED, 0]
     overrides.revoke(store, later, reason="not fine", author="you")
     assert bits() == [0, Check.EXCLUDED, Check.EXCLUDED, Check.EXCLUDED, 0]
-    assert [row["revoked_by"] for row in overrides.read_overrides(store)] == [None, "you"]
+    with store.reading() as tx:
+        assert [ruling.revoked_by for ruling in overrides.read_overrides(tx)] == [None, "you"]
 
 
 @pytest.mark.parametrize(
     ("action", "station", "variable", "start", "reason", "message"),
     [
         ("exclude", "489", None, 10, "why", 'Did you mean "00489"'),
-        ("exclude", "00489", "wind_speed", 10, "why", "It has air_temperature"),
+        ("exclude", "00489", "wind_speed", 10, "why", "Choose from air_temperature"),
         ("exclude", "00489", None, 10, " ", "needs a reason"),
         ("exclude", "00489", None, 50, "why", "ends before it starts"),
         ("reinstate", "00489", None, 30, "why", "no observation to reinstate"),
@@ -79,4 +80,5 @@ def test_an_override_that_makes_no_sense_is_refused(store, deliver, action, stat
     deliver([1], station="00489")
     with pytest.raises(InputError, match=message):
         overrides.add(store, action, station, variable, minute(start), minute(40), reason=reason, author="me")
-    assert overrides.read_overrides(store) == []
+    with store.reading() as tx:
+        assert overrides.read_overrides(tx) == []

@@ -141,9 +141,9 @@ def test_our_output_gives_back_the_observations_and_no_estimate(read, network, t
     own = FillSettings(variables=(Variable(name="ground", kind="categorical", categories=("1", "-x")),))
     result = fill(data, method="idw", settings=own)
     assert result.air_temperature.notnull().all()
-    write_result(result, path := tmp_path / f"out.{suffix}", Provenance(variables=own.table))
+    write_result(result, path := tmp_path / f"out.{suffix}", Provenance(variables=own.known_variables))
 
-    back = read(path, variables=own.table, units={"air_temperature": "K"}, timezone="+03:00", stamps="start")
+    back = read(path, variables=own.known_variables, units={"air_temperature": "K"}, timezone="+03:00", stamps="start")
     for name in data.data_vars:
         xr.testing.assert_equal(back.data[name].reset_coords(drop=True), data[name].reset_coords(drop=True))
     assert "marked as estimates" in back.notes[0]

@@ -141,7 +141,9 @@ def test_provider_flags_are_honoured_and_kept(drop):
     flags = {"suspect": 2, "rejected": [3, "X"], "retracted": "del", "levels": [1, 7]}
     cells = ["1,1", "2,2", "3,x", ",del", "5,7", "6,"]
     text = "time,station,temp,TQ\n" + "".join(f"2024-06-01 01:{n}0,a,{cell}\n" for n, cell in enumerate(cells))
-    rows = drop(flags=flags, columns={"air_temperature_flag": "TQ"}).deliver("a.csv", text)
+    folder = drop(flags=flags, columns={"air_temperature_flag": "TQ"})
+    (folder.folder / "a.csv").write_text(text)
+    (rows,) = folder.deliveries()[0].read()
     assert rows["qc"].tolist() == [0, Check.PROVIDER_SUSPECT, Check.PROVIDER_REJECTED, 0, 0, 0]
     assert rows["flag"].tolist()[:5] == ["1", "2", "x", "del", "7"]
     assert rows["level"].tolist() == [1, 0, 0, 0, 2, 0]

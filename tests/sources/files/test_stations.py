@@ -71,7 +71,7 @@ def test_a_move_gives_two_periods_that_meet(stations, end):
         ("station,lat,lon,start,end\na,50,4,2022-01-01,2020-01-01\n", "line 2: the end is not after the start"),
         ("station,lat,lon,start\na,50,4,01/02/2020\n", "day and month are ambiguous"),
         ("station,lat,lon,start\na,50,4,spring\n", '"spring" in column "start" is not a date'),
-        ("station,lat,lon\na,5541.3,4\n", 'line 2: "5541.3" in column "lat" is outside -90 to 90'),
+        ("station,lat,lon\na,5541.3,4\n", "line 2: lat 5541.3 is outside -90 to 90"),
         ("station,lat,lon\nb,1,2\n,50,4\n", "line 3: .* is empty"),
         ("station,x,y\na,4.5,50.5\n", "no latitude and longitude"),
         ("station,lat,lon,altitude\na,50,4,1.436\n", "could be thousands or have decimals"),
@@ -90,10 +90,11 @@ def test_declared_columns(stations):
 
 def test_an_unknown_id_names_its_near_match_until_declared(read, write, table):
     listing = write(CLEAN, "stations.csv")
-    found = read(table([1], station="489"), stations=listing)
-    assert found.data.station.item() == "489"
+    found = read(table([1], station="489") + "2024-06-01 00:10,NA,2\n", stations=listing)
+    assert found.data.station.values.tolist() == ["489", "NA"]
     assert 'If "489" is "00489", declare id_padding = 5' in found.notes[0]
-    assert 'aliases."na" = "NA"' in read(table([1], station="na"), stations=listing).notes[0]
+    with pytest.raises(InputError, match=r'No station of the data is in the station list.*aliases\.na = "NA"'):
+        read(table([1], station="na"), stations=listing)
     for declared in ({"id_padding": 5}, {"aliases": {"489": "00489"}}):
         found = read(table([1], station="489"), stations=listing, **declared)
         assert (found.data.station.item(), found.data.altitude.item(), found.notes) == ("00489", 1436, [])

@@ -112,7 +112,7 @@ def test_the_nearest_stamp_takes_the_slot(read):
 def test_a_stray_stamp_is_reported_and_set_aside(read, table, stray):
     found = read(table([1, 2, 3, 4]) + f"{stray},a,9\n")
     assert series(found) == [1, 2, 3, 4]
-    assert f"stray stamp ({stray[:10]})" in found.notes[0]
+    assert ("stamp in the future" if stray > "2025" else f"stray stamp ({stray[:10]})") in found.notes[0]
 
 
 def test_a_whole_file_from_a_reset_clock_is_set_aside(drop, table):
@@ -187,9 +187,11 @@ def test_an_interval_that_straddles_daily_files_needs_no_declaration(drop, table
     assert stored["value"].tolist() == [1, 1.1, 2]
 
 
-def test_a_lone_reading_between_steps_needs_its_interval(drop, table):
-    with pytest.raises(InputError, match="interval_minutes"):
-        drop().deliver("1.csv", table([0.1], RAIN, "2024-06-01 00:05"))
+def test_files_of_one_reading_each_show_their_interval_together(drop, table):
+    folder = drop()
+    for minute in range(5, 35, 5):
+        stored = folder.deliver(f"{minute}.csv", table([0.1], RAIN, f"2024-06-01 00:{minute:02}"))
+    assert stored["value"].tolist() == [0.2] * 3
 
 
 @pytest.mark.parametrize(
