@@ -18,7 +18,7 @@ from mcweather.filling.settings import FillSettings
 from mcweather.flags import Check
 from mcweather.variables import Variable
 
-START = "2024-06-03"
+START = "2024-06-03T00:00"
 
 
 def score(data, **options):
