@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,8 @@ class _Shape:
 
 
 def text_table(path: Path, name: str, encoding: str | None, score: Scorer) -> Table:
-    lines = _head(path, name, encoding)
+    blocks = partial(_blocks, path, name, encoding or _encoding(path), declared=bool(encoding))
+    lines = _head(next(blocks(), ""))
     if not any(map(str.strip, lines)):
         raise InputError(f"{name} is empty. Export it again.")
     parsed = {mark: [_cells(line, mark) if mark in line else [tidy(line)] for line in lines] for mark in SEPARATORS}
@@ -60,47 +62,47 @@ def text_table(path: Path, name: str, encoding: str | None, score: Scorer) -> Ta
     below = 2 if logger else rows_without_data(rows[top + 1 :], rows[top])
     repeated = tuple(line for line in lines[: top + 1 + below] if line.strip())
     shape = _Shape(separator, len(rows[top]), top + 1 + below, repeated, logger)
-    table = Table(name, rows[top], lambda: _batches(path, table, encoding, shape), escapes_formulas=True)
+    table = Table(name, rows[top], lambda: _batches(blocks(), table, shape), escapes_formulas=True)
     table.units = dict(enumerate(rows[top + 1])) if below and len(rows) > top + 1 else {}
     if logger:
         table.station, table.missing = "".join(rows[top - 1][1:2]) or None, LOGGER_MARKERS
     return table
 
 
-def _head(path: Path, name: str, encoding: str | None) -> list[str]:
+def _head(text: str) -> list[str]:
     """The lines among which the header must be: fewer of them if they are very long."""
-    lines = next(_blocks(path, name, encoding), "").split("\n", HEAD_ROWS)[:HEAD_ROWS]
+    lines = text.split("\n", HEAD_ROWS)[:HEAD_ROWS]
     return lines[: max(20, int(np.searchsorted(np.cumsum([len(line) for line in lines]), HEAD_CHARACTERS)))]
 
 
-def _decoded(path: Path, encoding: str | None) -> Iterator[str]:
-    if encoding:
-        with path.open(encoding=encoding, newline="") as text:
-            yield from iter(lambda: text.read(BLOCK), "")
-        return
+def _encoding(path: Path) -> str | None:
+    """One for the whole file. Plain ASCII tells nothing, so the library is shown the first block that holds more."""
     with path.open("rb") as file:
-        while block := file.read(BLOCK) + file.readline(MAX_LINE):
-            yield UnicodeDammit(block, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+        blocks = iter(lambda: file.read(BLOCK) + file.readline(MAX_LINE), b"")
+        sample = next((block for block in blocks if not block.isascii()), b"\n")
+    # A line end has two bytes in UTF-16, and readline stops after the first.
+    return UnicodeDammit(sample + bytes(len(sample) % 2), user_encodings=["utf-8", "windows-1252"]).original_encoding
 
 
-def _blocks(path: Path, name: str, encoding: str | None) -> Iterator[str]:
+def _blocks(path: Path, name: str, encoding: str | None, *, declared: bool) -> Iterator[str]:
     """The text in blocks of whole rows, with "\\n" for every line end. Only the last block can lack one."""
     rest = ""
-    newlines = io.IncrementalNewlineDecoder(None, translate=True)
     try:
-        for piece in _decoded(path, encoding):
-            if piece[:4096].count("\0") > len(piece[:4096]) / 5 or re.search("[\1-\6]", piece[:4096]):
-                raise InputError(f"{name} is not text, or is damaged. If it is text, declare its encoding.")
-            text = rest + newlines.decode(piece).replace("\0", "").removeprefix("\ufeff")
-            end = _end_of_rows(text)
-            if len(text) - end > MAX_LINE:
-                raise InputError(f"{name} has a line of over {MAX_LINE:,} characters, or a quote that is never closed.")
-            rest = text[end:]
-            if end:
-                yield text[:end]
+        with path.open(encoding=encoding) as file:
+            while piece := file.read(BLOCK) + file.readline(MAX_LINE):
+                if piece[:4096].count("\0") > len(piece[:4096]) / 5 or re.search("[\1-\6]", piece[:4096]):
+                    raise InputError(f"{name} is not text, or is damaged. If it is text, declare its encoding.")
+                text = rest + piece.replace("\0", "").removeprefix("\ufeff")
+                end = _end_of_rows(text)
+                if len(rest := text[end:]) > MAX_LINE:
+                    raise InputError(f"{name} has a line of over {MAX_LINE:,} characters, or a quote never closed.")
+                if end:
+                    yield text[:end]
     except UnicodeError as error:
-        raise InputError(f"{name} is not in the declared encoding, {encoding}: {error}. Declare another.") from None
-    if rest := rest + newlines.decode("", final=True):
+        if declared:
+            raise InputError(f"{name} is not in the declared encoding, {encoding}: {error}. Declare another.") from None
+        raise InputError(f"{name} is not text in one encoding: {error}. Save it as UTF-8.") from None
+    if rest:
         yield rest
 
 
@@ -127,9 +129,9 @@ def _cells(line: str, separator: str) -> list[str]:
         return []
 
 
-def _batches(path: Path, table: Table, encoding: str | None, shape: _Shape) -> Iterator[Batch]:
+def _batches(blocks: Iterator[str], table: Table, shape: _Shape) -> Iterator[Batch]:
     line = 1
-    for text in _blocks(path, table.name, encoding):
+    for text in blocks:
         if line <= shape.skipped:
             *above, text = text.split("\n", shape.skipped - line + 1)
             line += len(above)

@@ -5,7 +5,6 @@ import gzip
 import json
 import lzma
 import re
-import shutil
 import tempfile
 import zipfile
 import zlib
@@ -65,9 +64,8 @@ def is_data(parts: tuple[str, ...]) -> bool:
     """Whether a path inside a folder or an archive is worth reading."""
     name = parts[-1].lower()
     hidden = any(part.startswith((".", "~$", "__MACOSX")) for part in parts)
-    return not (
-        hidden or name.endswith(NOT_DATA + UNFINISHED) or name.startswith(("readme", "thumbs.db", "desktop.ini"))
-    )
+    aside = name.endswith(NOT_DATA + UNFINISHED) or name.startswith(("readme", "thumbs.db", "desktop.ini"))
+    return not (hidden or aside)
 
 
 @contextmanager
@@ -125,16 +123,13 @@ def _members(archive: zipfile.ZipFile, name: str, allowed: int) -> list[zipfile.
 
 @contextmanager
 def _unpacked(stream: IO[bytes], name: str, allowed: int) -> Iterator[Path]:
-    folder = Path(tempfile.mkdtemp(prefix="mcweather-"))
-    try:
-        with (folder / "member").open("wb") as file:
+    with tempfile.TemporaryDirectory(prefix="mcweather-") as folder:
+        with Path(folder, "member").open("wb") as file:
             while block := stream.read(2**22):
                 if file.tell() + len(block) > allowed:
                     raise _too_large(name, allowed)
                 file.write(block)
-        yield folder / "member"
-    finally:
-        shutil.rmtree(folder)
+        yield Path(folder, "member")
 
 
 def _tables(path: Path, name: str, file_name: str, declared: Declarations, score: Scorer) -> Iterator[Table]:
