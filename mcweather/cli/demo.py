@@ -1,6 +1,7 @@
 """`demo`."""
 
 import shlex
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -28,6 +29,8 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or em
 
     network = load_config(prepare_demo(folder)).network()
     run_with_progress(network)
+    if not find_spec("torch"):
+        say('Note: the autoencoder, which may fill present_weather better, needs torch: pip install ".[autoencoder]"')
     say(f"\nOpen the report in a browser: {network.report.as_uri()}", "bold")
     say("Then try:")
     say(NEXT_STEPS.format(folder=shlex.quote(str(folder)), late=LATE_FILE))

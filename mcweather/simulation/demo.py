@@ -14,14 +14,7 @@ from mcweather.simulation.network import PRESENT_WEATHER, Simulation, simulate
 STATIONS = 50
 DAYS = 14
 SEED = 0
-VARIABLES = (
-    "air_temperature",
-    "relative_humidity",
-    "air_pressure",
-    "wind_speed",
-    "precipitation_amount",
-    PRESENT_WEATHER.name,
-)
+QUANTITIES = ("air_temperature", "relative_humidity", "air_pressure", "wind_speed", "precipitation_amount")
 
 MARKER = ".mcweather-demo"
 LATE_FILE = "late.csv"
@@ -40,7 +33,8 @@ step_minutes = 10
 kind = "files"
 path = "incoming"
 
-# A variable of the network's own. Categories are beyond the graph methods: this is work for the autoencoder.
+# A variable of the network's own. Categories are beyond the graph methods: they are filled from the nearest
+# reports or, where torch is installed and it does better, by the autoencoder.
 [[networks.demo.fill.variables]]
 name = "{PRESENT_WEATHER.name}"
 long_name = "{PRESENT_WEATHER.long_name}"
@@ -66,7 +60,7 @@ def prepare_demo(folder: Path, *, stations: int = STATIONS, days: int = DAYS) ->
         return config
     _write(marker, "This folder was made by `mcweather demo`.\n")
     start = datetime.now(UTC).date() - timedelta(days)
-    network = simulate(stations, days, start=start, seed=SEED, variables=VARIABLES)
+    network = simulate(stations, days, start=start, seed=SEED, variables=(*QUANTITIES, PRESENT_WEATHER.name))
     _write(folder / "stations.csv", network.stations.drop(columns=["start", "end"]).to_csv(index=False))
     for day, data in network.observed.resample(time="D", closed="right", label="left"):
         _write(folder / "incoming" / f"{pd.Timestamp(day):%Y-%m-%d}.csv", _csv(data))

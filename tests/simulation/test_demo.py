@@ -1,6 +1,7 @@
 import re
 import shlex
 import shutil
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -51,6 +52,14 @@ def test_demo_and_what_it_suggests_work(tmp_path, monkeypatch):
     assert re.search(rf"{day.day} {day:%b %Y} 00:10 to \d+ \w+ \d+ 00:00 UTC", Path("day.html").read_text("utf-8"))
     with pytest.raises(InputError, match="web page"):
         mcweather("report", "-o", "mcweather.db")
+
+
+def test_without_torch_the_demo_runs_and_says_how_to_add_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(demo, "prepare_demo", small_demo)
+    monkeypatch.setitem(sys.modules, "torch", None)
+    said = mcweather("demo", tmp_path)
+    assert said.count('pip install ".[autoencoder]"') == 1
+    assert re.search(r"present_weather +[\d,]+ +[1-9]", said)
 
 
 def test_second_demo_keeps_the_users_changes(tmp_path):
