@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := build/lowest
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint cluster benchmarks constraints
+.PHONY: demo test lint autoencoder lowest cluster benchmarks constraints
 
 demo: .venv/.demo
 	$(BIN)/mcweather demo demo
@@ -16,6 +17,17 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+# Adds torch to .venv. No other target needs it but benchmarks and constraints: on Linux it brings several GB of CUDA.
+autoencoder: | $(BIN)/pip
+	$(INSTALL) ".[autoencoder]"
+
+# Tries the wheel with each direct dependency at the lower bound that pyproject.toml declares.
+lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --only-binary :all: --no-binary mcweather .
+	$(LOWEST)/bin/python -I tests/smoke.py
+
 # A real Airflow scheduler with two Celery workers. Needs root, postgresql, redis-server and iproute2.
 cluster: .venv/.dev
 	$(BIN)/python -m tests.cluster.run
@@ -26,16 +38,18 @@ benchmarks: .venv/.dev
 	$(BIN)/python -m benchmarks $(if $(NETWORKS),--networks $(NETWORKS)) $(ONLY)
 
 # Pin what is installed now, after `make test` has passed with it.
-constraints: .venv/.dev
+constraints: .venv/.dev autoencoder
 	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt
 
-$(BIN)/python:
+# pip comes last, so a venv that failed halfway is made again. Its links may lead to another Python.
+$(BIN)/pip:
+	rm -f $(BIN)/python*
 	$(PYTHON) -m venv .venv
 
-.venv/.demo: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[autoencoder]"
+.venv/.demo: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) .
 	touch $@
 
-.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[all,dev]"
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) ".[airflow,feeds,dev]"
 	touch $@
