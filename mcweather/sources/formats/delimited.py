@@ -1,5 +1,6 @@
 """Text tables: CSV with any usual separator, columns set apart by spaces, and Campbell's TOA5."""
 
+import codecs
 import csv
 import io
 import re
@@ -75,41 +76,44 @@ def _head(text: str) -> list[str]:
     return lines[: max(20, int(np.searchsorted(np.cumsum([len(line) for line in lines]), HEAD_CHARACTERS)))]
 
 
-def _encoding(path: Path) -> str | None:
-    """One for the whole file. Plain ASCII tells nothing, so the library is shown the first block that holds more."""
+def _bytes(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
-        blocks = iter(lambda: file.read(BLOCK) + file.readline(MAX_LINE), b"")
-        sample = next((block for block in blocks if not block.isascii()), b"\n")
-    # A line end has two bytes in UTF-16, and readline stops after the first.
-    return UnicodeDammit(sample + bytes(len(sample) % 2), user_encodings=["utf-8", "windows-1252"]).original_encoding
+        yield from iter(lambda: file.read(BLOCK) + file.readline(MAX_LINE), b"")
 
 
-def _blocks(path: Path, name: str, encoding: str | None, *, declared: bool) -> Iterator[str]:
+def _encoding(path: Path) -> str:
+    """One for the whole file. Plain ASCII tells nothing, so the library is shown the first block that holds more."""
+    sample = next((block for block in _bytes(path) if not block.isascii()), b"\n")
+    # A line end has two bytes in UTF-16, and a block may stop after the first.
+    guess = UnicodeDammit(sample + bytes(len(sample) % 2), user_encodings=["utf-8", "windows-1252"])
+    return guess.original_encoding or "utf-8"
+
+
+def _blocks(path: Path, name: str, encoding: str, *, declared: bool) -> Iterator[str]:
     """The text in blocks of whole rows, with "\\n" for every line end. Only the last block can lack one."""
-    rest = ""
+    rest, newlines = "", io.IncrementalNewlineDecoder(None, translate=True)
     try:
-        with path.open(encoding=encoding) as file:
-            while piece := file.read(BLOCK) + file.readline(MAX_LINE):
-                if piece[:4096].count("\0") > len(piece[:4096]) / 5 or re.search("[\1-\6]", piece[:4096]):
-                    raise InputError(f"{name} is not text, or is damaged. If it is text, declare its encoding.")
-                text = rest + piece.replace("\0", "").removeprefix("\ufeff")
-                end = _end_of_rows(text)
-                if len(rest := text[end:]) > MAX_LINE:
-                    raise InputError(f"{name} has a line of over {MAX_LINE:,} characters, or a quote never closed.")
-                if end:
-                    yield text[:end]
+        for piece in codecs.iterdecode(_bytes(path), encoding):
+            if piece[:4096].count("\0") > len(piece[:4096]) / 5 or re.search("[\1-\6]", piece[:4096]):
+                raise InputError(f"{name} is not text, or is damaged. If it is text, declare its encoding.")
+            text = rest + newlines.decode(piece.replace("\0", "") if "\0" in piece else piece).removeprefix("\ufeff")
+            end = _end_of_rows(text)
+            if len(rest := text[end:]) > MAX_LINE:
+                raise InputError(f"{name} has a line of over {MAX_LINE:,} characters, or a quote that is never closed.")
+            if end:
+                yield text[:end]
     except UnicodeError as error:
-        if declared:
-            raise InputError(f"{name} is not in the declared encoding, {encoding}: {error}. Declare another.") from None
-        raise InputError(f"{name} is not text in one encoding: {error}. Save it as UTF-8.") from None
-    if rest:
+        wanted = f"the declared encoding, {encoding}" if declared else "one encoding"
+        raise InputError(f"{name} is not in {wanted}: {error}. Save it as UTF-8, or declare another.") from None
+    if rest := rest + newlines.decode("", final=True):
         yield rest
 
 
 def _end_of_rows(text: str) -> int:
     """Past the last line end that is not inside quotes."""
     last = end = text.rfind("\n") + 1
-    quotes = text.count('"', 0, end)
+    # Looking for a quote is many times faster than counting them.
+    quotes = text.count('"', 0, end) if '"' in text else 0
     for _ in range(20):
         if not quotes % 2:
             return end

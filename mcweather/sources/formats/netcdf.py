@@ -83,9 +83,8 @@ def _station_index(data: xr.Dataset, station: Hashable | None) -> xr.Variable | 
         if "instance_dimension" in array.attrs:
             return xr.Variable(array.dims, array.values.astype(int))
         if "sample_dimension" in array.attrs:
-            return xr.Variable(
-                array.attrs["sample_dimension"], np.repeat(np.arange(array.size), array.values.astype(int))
-            )
+            owners = np.repeat(np.arange(array.size), array.values.astype(int))
+            return xr.Variable(array.attrs["sample_dimension"], owners)
     return None
 
 
