@@ -103,8 +103,8 @@ def _blocks(path: Path, name: str, encoding: str, *, declared: bool) -> Iterator
             if end:
                 yield text[:end]
     except UnicodeError as error:
-        wanted = f"the declared encoding, {encoding}" if declared else "one encoding"
-        raise InputError(f"{name} is not in {wanted}: {error}. Save it as UTF-8, or declare another.") from None
+        fault = f"in the declared encoding, {encoding}" if declared else "text in one encoding"
+        raise InputError(f"{name} is not {fault}: {error}. Save it as UTF-8, or declare its encoding.") from None
     if rest := rest + newlines.decode("", final=True):
         yield rest
 

@@ -30,7 +30,7 @@ def test_a_block_may_end_anywhere(read, table, monkeypatch, encoding):
 def test_later_blocks_are_not_guessed_again(read, table, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK", 200)
     content = table([1.5] * 50, station="Liège").encode() + "2024-06-02 00:10,Liège,2.5\n".encode("windows-1252")
-    with pytest.raises(InputError, match="not in one encoding"):
+    with pytest.raises(InputError, match="not text in one encoding"):
         read(content)
 
 
