@@ -50,7 +50,7 @@ def test_demo_and_what_it_suggests_work(tmp_path, monkeypatch):
     day = series.time[series.index[200]].date()
     mcweather("report", "--start", day, "--end", day, "-o", "day.html")
     assert re.search(rf"{day.day} {day:%b %Y} 00:10 to \d+ \w+ \d+ 00:00 UTC", Path("day.html").read_text("utf-8"))
-    with pytest.raises(InputError, match="web page"):
+    with pytest.raises(InputError, match=r"\.html"):
         mcweather("report", "-o", "mcweather.db")
 
 
