@@ -73,13 +73,13 @@ def changes(
         (folder, entry)
         for folder in _archives(archive, config, network)
         for entry in changes_since(folder, when)
-        if entry.state == "final" or not final_only
+        if entry.state != "provisional" or not final_only
     ]
     if as_json:
         print(json.dumps([{"archive": str(folder), **x.model_dump(mode="json")} for folder, x in found], indent=1))
         return
     for folder, entry in found:
-        place = folder / entry.path if entry.path else "(replaced since)"
+        place = folder / entry.path if entry.path else "(no file)" if entry.state == "withdrawn" else "(replaced since)"
         edition = f"{entry.month} {entry.state} {entry.version}"
         print(f"{entry.published:%Y-%m-%dT%H:%M:%SZ}  {edition}  {place}  {entry.summary}")
     if not found:

@@ -12,6 +12,7 @@ from rich.text import Text
 from mcweather.core.messages import printable
 
 log = logging.getLogger(__name__)
+MOST_LINES = 20
 
 
 def plain(text: object, style: str = "") -> Text:
@@ -20,6 +21,13 @@ def plain(text: object, style: str = "") -> Text:
 
 def say(text: str, style: str = "") -> None:
     Console().print(plain(text, style), soft_wrap=True)
+
+
+def show_lines(label: str, lines: Sequence[str], style: str = "") -> None:
+    for line in lines[:MOST_LINES]:
+        say(f"{label} {line}", style)
+    if len(lines) > MOST_LINES:
+        say(f"{label} ... and {len(lines) - MOST_LINES} more.", style)
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, numbers: bool = False) -> None:
@@ -33,12 +41,15 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, num
 
 def show_counts(counts: Mapping[str, Mapping[str, int]]) -> None:
     """For each variable, how many values have each status."""
-    rows = [
-        [name, *(f"{count:,}" for count in row.values()), f"{1 - row['missing'] / max(sum(row.values()), 1):.1%}"]
-        for name, row in counts.items()
-    ]
+    rows = [[name, *(f"{count:,}" for count in row.values()), _complete(row)] for name, row in counts.items()]
     if rows:
         show_table(["variable", *next(iter(counts.values())), "complete"], rows, numbers=True)
+
+
+def _complete(counts: Mapping[str, int]) -> str:
+    """Rounded down, so that 100% means that nothing is missing."""
+    total = max(sum(counts.values()), 1)
+    return f"{1000 * (total - counts['missing']) // total / 10:.1f}%"
 
 
 @contextmanager

@@ -1,13 +1,18 @@
-"""`override`: a person's rulings."""
+"""`override`, `deliveries` and `withdraw`: a person's rulings."""
 
-from typing import Annotated
+import json
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mcweather.cli.display import say
+from mcweather.cli.display import say, show_lines
 from mcweather.cli.options import DEFAULT_CONFIG, ConfigOption, NetworkOption
 from mcweather.config import load_config
+from mcweather.core import times
 from mcweather.core.times import Period, parse_time
+
+if TYPE_CHECKING:
+    from mcweather.store.deliveries import Receipt
 
 app = typer.Typer()
 override_app = typer.Typer(no_args_is_help=True, help="Overrule the checks. The next run refills what is affected.")
@@ -88,3 +93,56 @@ def list_overrides(config: ConfigOption = DEFAULT_CONFIG, network: NetworkOption
             say(f"   Revoked by {row.revoked_by}, {row.revoked_at:%Y-%m-%d}: {row.revoked_reason}")
     if not rulings:
         say("There are no overrides.")
+
+
+@app.command()
+def deliveries(
+    config: ConfigOption = DEFAULT_CONFIG,
+    network: NetworkOption = None,
+    last: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="How many of the latest to show; 0 for all.")] = 200,
+    withdrawn: Annotated[bool, typer.Option("--withdrawn", help="Only those that are withdrawn.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="With every column.")] = False,
+) -> None:
+    """List what was delivered: each file or pull, its period, and how many values it added or changed."""
+    from mcweather.pipeline.rulings import list_deliveries
+
+    rows = list_deliveries(load_config(config).network(network), last, withdrawn=withdrawn)
+    if as_json:
+        print(json.dumps(times.as_json([row._asdict() for row in rows]), indent=1))
+        return
+    for row in rows:
+        say(_describe(row))
+        for note in (row.notes or "").splitlines():
+            say(f"   {note}")
+        if row.withdrawn_at:
+            say(f"   Withdrawn by {row.withdrawn_by}, {row.withdrawn_at:%Y-%m-%d}: {row.withdrawn_reason}", "yellow")
+    if not rows:
+        say(f"Nothing {'is withdrawn' if withdrawn else 'has been delivered'}.")
+    elif len(rows) == last:
+        say(f"These are the latest {last}. `--last 0` shows all.")
+
+
+@app.command()
+def withdraw(
+    delivery: Annotated[str, typer.Argument(help="A file's path, or a number from `mcweather deliveries`.")],
+    reason: Reason,
+    author: Author = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Let a withdrawn delivery count again.")] = False,
+    config: ConfigOption = DEFAULT_CONFIG,
+    network: NetworkOption = None,
+) -> None:
+    """Take a delivery back. Earlier values return, and its own stay in the history."""
+    from mcweather.pipeline import rulings
+
+    done = rulings.withdraw(load_config(config).network(network), delivery, reason, author, undo=undo)
+    show_lines("Restored" if undo else "Withdrew", [_describe(row) for row in done.deliveries])
+    say(f"{done.values:,} values have changed. The next run brings the series and the archive into line.")
+    if done.standing:
+        say(f"{len(done.standing):,} earlier versions of this file still count. The same command takes back the next.")
+    if not undo and not done.deliveries[0].is_file:
+        say("What its source delivers again will count again: correct it there, or exclude it with an override.")
+
+
+def _describe(row: "Receipt") -> str:
+    held = f", {row.period}" if row.period else ""
+    return f"{row.id}: {row.name} from {row.source} at {row.received_at:%Y-%m-%d %H:%M}, {row.stored:,} values{held}"

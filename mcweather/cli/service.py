@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mcweather.cli.display import progress_bar, say, show_counts, show_table
+from mcweather.cli.display import progress_bar, say, show_counts, show_lines, show_table
 from mcweather.cli.options import DEFAULT_CONFIG, ConfigOption, NetworkOption
 from mcweather.config import Network, load_config
 from mcweather.core.times import Period, parse_period, parse_time
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 AsOf = Annotated[str | None, typer.Option(help="Act as if it were this time (UTC). A date means its end.")]
-_MOST_LINES = 20
 
 
 @app.command()
@@ -108,9 +107,9 @@ def show_summary(summary: Summary) -> None:
         period = Period(summary.start, summary.end)
         say(f"Filled {period}:" if summary.refilled else f"Nothing to refill. The series from {period}:")
         show_counts(summary.counts)
-    _show_lines("Wrote", [str(path) for path in summary.files])
-    _show_lines("Note:", summary.notes)
-    _show_lines("Attention:", summary.alarms, "yellow")
+    show_lines("Wrote", [str(path) for path in summary.files])
+    show_lines("Note:", summary.notes)
+    show_lines("Attention:", summary.alarms, "yellow")
 
 
 def _shown(work: Callable[..., Summary]) -> Summary:
@@ -142,7 +141,7 @@ def _for_each(networks: list[Network], work: Callable[[Network], object]) -> Non
 
 def _show_health(state: Health) -> None:
     say(f"{state.network}: " + ("OK" if state.ok else "ALARM"), "bold green" if state.ok else "bold red")
-    _show_lines("Alarm:", [alarm.message for alarm in state.alarms], "red")
+    show_lines("Alarm:", [alarm.message for alarm in state.alarms], "red")
     if state.latest_observation:
         say(f"Latest observation: {state.latest_observation:%Y-%m-%d %H:%M} UTC")
     if last := state.last_run:
@@ -150,11 +149,4 @@ def _show_health(state: Health) -> None:
     if state.silent:
         rows = ([row.station, f"{row.last_seen:%Y-%m-%d %H:%M}", ", ".join(row.variables)] for row in state.silent)
         show_table(["silent station", "last seen", "variables"], rows)
-    _show_lines("Note:", state.notes)
-
-
-def _show_lines(label: str, lines: list[str], style: str = "") -> None:
-    for line in lines[:_MOST_LINES]:
-        say(f"{label} {line}", style)
-    if len(lines) > _MOST_LINES:
-        say(f"{label} ... and {len(lines) - _MOST_LINES} more.", style)
+    show_lines("Note:", state.notes)

@@ -20,6 +20,7 @@ class Form(IntFlag):
     RATE = 2  # an amount per second
     DOSE = 4  # a flux, summed over the interval
     STARTS = 8  # the stamp marks the start of the interval
+    CARRIED = 16  # a counter's last reading under database format 1, which kept only the amounts
 
 
 # `time` is in milliseconds from 1970. `interval_seconds` is 0 unless it was declared.

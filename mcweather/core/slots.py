@@ -57,6 +57,9 @@ def _sensor_slots(
     if is_count.any():
         slots, repeated = in_order(stacked([slots, _counted(readings.compress(is_count), variable, grid, tally)]))
         slots = slots.compress(~repeated)
+        # Where amounts and counts mix, a total that spans another would count its rain again.
+        since = np.diff(slots["time"].astype(float), prepend=-np.inf)
+        slots = slots.compress(slots["interval_seconds"] <= since / SECOND_MS)
     tally["coarse"] += int(np.count_nonzero(slots["qc"] & SPANNING))
     return slots
 

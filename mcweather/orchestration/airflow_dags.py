@@ -51,7 +51,9 @@ def night_dag(network: Network) -> DAG:
         gaps, units, score = (_task(step, network)(run) for step in (tasks.gaps, tasks.graphs, tasks.score))
         _task(tasks.catch_up, network, execution_timeout=timedelta(hours=20))(run) >> gaps >> [units, score]
         fills = _task(tasks.fill, network, map_index_template="{{ unit_name }}").partial(run=run).expand(unit=units)
-        summary = _task(tasks.publish, network, trigger_rule="all_done", outlets=[archive_asset(network.name)])(run)
+        # Publishing also refills the older stretches that the night turns out to affect.
+        options = {"execution_timeout": timedelta(hours=20), "outlets": [archive_asset(network.name)]}
+        summary = _task(tasks.publish, network, trigger_rule="all_done", **options)(run)
         [fills, score] >> summary
         # Publishing goes ahead without a failed variable, so it takes a last task to fail the run.
         task(retries=0)(tasks.verdict)(summary)

@@ -19,7 +19,7 @@ from mcweather.core.atomic import UNFINISHED, put_in_place, replacing, staging
 from mcweather.core.times import TICK
 from mcweather.errors import BusyError, StoreError
 from mcweather.outputs.differences import differences
-from mcweather.outputs.manifest import Change, Entry, Manifest, checksum, fault, read_manifest, write_manifest
+from mcweather.outputs.manifest import FORMAT, Change, Entry, Manifest, checksum, fault, read_manifest, write_manifest
 from mcweather.outputs.netcdf import write_parts
 from mcweather.outputs.parts import ResultReader, read_days
 from mcweather.outputs.provenance import Provenance
@@ -76,7 +76,7 @@ def publish_month(
     with _held(folder):
         manifest = _recover(folder, provenance.network)
         previous = manifest.current.get(str(month))
-        edition = _next_edition(str(month), previous, final)
+        edition = _next_edition(str(month), manifest.last_file(str(month)), final)
         path = folder / str(month.year) / edition.name(provenance.network)
         with staging(path) as staged:
             attributes = {"id": path.stem, "product_version": str(edition.version), "archive_state": edition.state}
@@ -88,6 +88,22 @@ def publish_month(
         entry = _list(folder, manifest, path, edition, summary, changes)
         _retire(folder, manifest)
         return entry
+
+
+def withdraw_month(folder: Path, month: pd.Period, network: str) -> None:
+    """Mark a month that has no observations left. A final file is kept among the superseded."""
+    with _held(folder):
+        manifest = _recover(folder, network)
+        facts: dict[str, object] = {
+            "path": None,
+            "published": datetime.now(UTC),
+            "summary": "its deliveries were withdrawn",
+            "changes": {},
+        }
+        manifest.files.append(manifest.current[str(month)].model_copy(update={"state": "withdrawn", **facts}))
+        manifest.format = FORMAT
+        write_manifest(folder, manifest)
+        _retire(folder, manifest)
 
 
 @contextmanager
@@ -115,7 +131,7 @@ def _next_edition(month: str, previous: Entry | None, final: bool) -> _Edition:
 def _compare(folder: Path, previous: Entry | None, path: Path, edition: _Edition) -> tuple[str, dict[str, Change]]:
     """Why the file at `path` is news; nothing if it is not."""
     if previous is None or previous.path is None:
-        return "first file", {}
+        return "restored after its withdrawal" if previous else "first file", {}
     if fault(folder, previous):
         return "replaces a file that was lost or altered", {}
     changes, described_anew = differences(folder / previous.path, path)
@@ -153,9 +169,8 @@ def _recover(folder: Path, network: str) -> Manifest:
     for leftover in [*folder.glob(UNFINISHED), *folder.glob(f"*/{UNFINISHED}")]:
         leftover.unlink()
     for edition, path in sorted(_on_disk(folder, network).items()):
-        previous = manifest.current.get(edition.month)
-        if previous is None or edition > _Edition.of(previous):
-            summary, changes = _compare(folder, previous, path, edition)
+        if (last := manifest.last_file(edition.month)) is None or edition > _Edition.of(last):
+            summary, changes = _compare(folder, manifest.current.get(edition.month), path, edition)
             _list(folder, manifest, path, edition, summary or "found unlisted", changes)
     _retire(folder, manifest)
     return manifest
@@ -170,7 +185,7 @@ def _on_disk(folder: Path, network: str) -> dict[_Edition, Path]:
 def _retire(folder: Path, manifest: Manifest) -> None:
     """Leave one file per month in the years' folders: move older final ones aside, and delete provisional ones."""
     current = manifest.current
-    outdated = [entry for entry in manifest.files if entry is not current[entry.month]]
+    outdated = [entry for entry in manifest.files if entry is not current[entry.month] and entry.state != "withdrawn"]
     for entry in outdated:
         name = _Edition.of(entry).name(manifest.network)
         path = folder / entry.month[:4] / name

@@ -12,7 +12,8 @@ from mcweather.core.atomic import replacing
 from mcweather.errors import StoreError
 
 NAME = "manifest.json"
-FORMAT = 1
+# Format 2 adds withdrawn months. An archive that has none stays at 1.
+FORMAT = 2
 
 
 class Change(BaseModel):
@@ -25,10 +26,10 @@ class Change(BaseModel):
 
 
 class Entry(BaseModel):
-    """One published file."""
+    """One published file, or the withdrawal of a month's last."""
 
     month: str
-    state: Literal["provisional", "final"]
+    state: Literal["provisional", "final", "withdrawn"]
     version: int  # counted apart for provisional and final files
     path: str | None  # from the archive's folder; None once a provisional file has been replaced
     sha256: str
@@ -41,7 +42,7 @@ class Entry(BaseModel):
 class Manifest(BaseModel):
     """Entries are in the order of publication."""
 
-    format: int = FORMAT
+    format: int = 1
     network: str = ""
     files: list[Entry] = []
 
@@ -49,6 +50,10 @@ class Manifest(BaseModel):
     def current(self) -> dict[str, Entry]:
         """Each month's newest file, oldest month first."""
         return dict(sorted({entry.month: entry for entry in self.files}.items()))
+
+    def last_file(self, month: str) -> Entry | None:
+        """Even if it was withdrawn since."""
+        return next((x for x in reversed(self.files) if x.month == month and x.state != "withdrawn"), None)
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -67,6 +72,14 @@ def read_manifest(folder: Path) -> Manifest:
         raise StoreError(
             f"{path} is damaged. Restore it from a backup, or move it away to have it rebuilt from the files."
         ) from error
+
+
+def final_months(folder: Path) -> set[str]:
+    """None if the manifest cannot be read, which publishing then reports."""
+    try:
+        return {month for month, entry in read_manifest(folder).current.items() if entry.state == "final"}
+    except StoreError:
+        return set()
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:

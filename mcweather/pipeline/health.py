@@ -15,8 +15,8 @@ from mcweather.errors import BusyError
 from mcweather.evaluation.drift import RECORD_NIGHTS, find_drift
 from mcweather.flags import Reason
 from mcweather.pipeline.stored import open_store
-from mcweather.store import deliveries, gaps, runs
-from mcweather.store.axes import first_and_last
+from mcweather.store import deliveries, pulls, runs, stretches
+from mcweather.store.extents import first_and_last
 from mcweather.store.network import NetworkStore
 from mcweather.store.scores import latest_night, read_scores
 from mcweather.store.stations import stored_stations
@@ -64,7 +64,7 @@ def assess(network: Network, as_of: datetime | None = None) -> Health:
 
 def examine(network: Network, store: NetworkStore, as_of: datetime) -> Health:
     with store.reading() as tx:
-        sensors = first_and_last(tx, "observations", Period(ALL_TIME.start, as_of))
+        sensors = first_and_last(tx, Period(ALL_TIME.start, as_of))
         sites = stored_stations(tx)
     latest = utc(sensors["last_time"].max()) if len(sensors) else None
     recent = runs.read_runs(store, 2)
@@ -100,7 +100,7 @@ def _stale(network: Network, store: NetworkStore, latest: datetime | None, as_of
 
 
 def _failed_deliveries(store: NetworkStore) -> Iterator[Alarm]:
-    failures = [failure for failure in deliveries.read_failures(store) if failure.message]
+    failures = pulls.read_failures(store)
     for failure in failures[:_NAMED]:
         name, message = failure.name or failure.source, failure.message
         yield Alarm(
@@ -167,7 +167,7 @@ def _station_notes(sensors: pd.DataFrame, sites: Stations, open_sites: Stations)
 
 def _unfilled(network: Network, store: NetworkStore, latest: datetime) -> Iterator[str]:
     with store.reading() as tx:
-        counts = gaps.count_steps(tx, Reason.NEEDS_AUTOENCODER, latest - timedelta(network.refill_days))
+        counts = stretches.count_steps(tx, Reason.NEEDS_AUTOENCODER, latest - timedelta(network.refill_days))
     for variable, steps in counts.items():
         yield f"{steps:,} values of {variable} need the autoencoder. Install the extra that is named autoencoder."
 

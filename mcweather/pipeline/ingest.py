@@ -1,8 +1,8 @@
 """Pull what is new from a network's sources into the store. One bad delivery never stops the others."""
 
 import logging
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import chain, groupby, islice
@@ -12,8 +12,10 @@ import pandas as pd
 
 from mcweather.config import Network
 from mcweather.core.progress import Progress, quiet
+from mcweather.core.readings import Timeline
 from mcweather.core.stations import Stations
-from mcweather.core.times import now, utc
+from mcweather.core.steps import to_ms
+from mcweather.core.times import floor, now, utc
 from mcweather.core.urls import without_secrets
 from mcweather.errors import McweatherError, SourceError, StoreError
 from mcweather.pipeline.stored import open_store
@@ -22,14 +24,13 @@ from mcweather.sources.contract import check_step, conform
 from mcweather.sources.registry import open_source
 from mcweather.sources.settings import Declarations
 from mcweather.sources.stations import read_stations
-from mcweather.store import deliveries, observations, stations
+from mcweather.store import deliveries, observations, pulls, stations
 from mcweather.store.network import NetworkStore
 
 log = logging.getLogger(__name__)
 # How long to wait for an ingestion that is already under way.
 PATIENCE_SECONDS = 3600
 _STATION_FILE = "station file"
-_UNDER_WAY = "pull under way"
 _STATION_LIST = "station list"
 
 
@@ -60,6 +61,7 @@ def ingest(
         pull.stations(sources, until)
         for name, source in sources.items():
             pull.source(name, source, since, until, reread)
+        pull.retry_coarse()
         pull.forget_mended()
     return outcome
 
@@ -67,10 +69,11 @@ def ingest(
 class _Pull:
     def __init__(self, network: Network, store: NetworkStore, outcome: Ingested, progress: Progress) -> None:
         self.network, self.store, self.outcome, self.progress = network, store, outcome, progress
-        self.failed_before = deliveries.read_failures(store)
+        self.failed_before = pulls.read_failures(store)
         self.failed_now: set[tuple[str, str]] = set()
         # Sources whose earlier failures this pull cannot have made good.
         self.incomplete: set[str] = set()
+        self.coarse: list[Callable[[], bool]] = []
         self.is_empty = observations.extent(store) is None
 
     def stations(self, sources: dict[str, Source], until: datetime) -> None:
@@ -90,45 +93,74 @@ class _Pull:
         stations.store_stations(self.store, listed)
 
     def source(self, name: str, source: Source, since: datetime | None, until: datetime, reread: bool) -> None:
-        stored = [] if reread else deliveries.fingerprints(self.store, name)
-        known = {fingerprint for _, fingerprint in stored}
+        takes_period = self.network.named_sources[name].kind != "files"
         behind = {row.name: row.since for row in self.failed_before if row.source == name}
         latest = deliveries.watermark(self.store, name)
         since = utc(since) if since else self._usual_start(latest, until)
-        since = min(since, behind.pop("", since), behind.pop(_UNDER_WAY, since))
-        if latest and until < latest and self.network.named_sources[name].kind != "files":
+        since = pulls.begin(self.store, name, min(since, behind.pop("", since)))
+        if latest and until < latest and takes_period:
             self.incomplete.add(name)
         behind = {delivery: time for delivery, time in behind.items() if time < since}
-        request = Request(
-            since,
-            until,
-            self.store.step,
-            self.store.variables,
-            seen=dict(stored),
-            behind=behind,
-            file_states={} if reread else deliveries.file_states(self.store, name),
-            stations=set(stations.read_stations(self.store).ids),
-        )
-        # The first delivery moves the watermark. Killed after it, the pull would otherwise never fetch the others.
-        deliveries.record_failure(self.store, name, _UNDER_WAY, since, "")
+        listed = set(stations.read_stations(self.store).ids)
+        request = Request(since, until, self.store.step, self.store.variables, behind=behind, stations=listed)
+        self._ask(name, source, request, reread)
+        watch = timedelta(self.network.refill_days)
+        if takes_period and (backlogs := pulls.due_backlogs(self.store, name, since, until, watch)):
+            returned = {row.station: floor(row.start, self.store.step) for row in sorted(backlogs, reverse=True)}
+            self._ask(name, source, replace(request, since=min(returned.values()), behind={}, returned=returned), False)
+            pulls.mark_asked(self.store, name, until)
+        if name not in self.incomplete:
+            pulls.end(self.store, name)
+
+    def retry_coarse(self) -> None:
+        """Once other deliveries have shown the network's step, a coarser one is no sign of a wrong config."""
+        for deliver in () if self.is_empty else self.coarse:
+            deliver()
+
+    def _ask(self, name: str, source: Source, request: Request, reread: bool) -> None:
+        receipts, states = deliveries.fingerprinted(self.store, name), deliveries.file_states(self.store, name)
+        latest = {receipt.name: receipt for receipt in receipts}
+        originals = {receipt.fingerprint: receipt for receipt in reversed(receipts)}
+        again = {key for key, receipt in latest.items() if (reread or receipt.read_again) and not receipt.withdrawn_at}
+        seen = {key: str(receipt.fingerprint) for key, receipt in latest.items() if key not in again}
+        request = replace(request, seen=seen, file_states={key: states[key] for key in states.keys() - again})
+        fresh: dict[str | None, str] = {}
         try:
             for delivery in source.deliveries(request):
-                if delivery.fingerprint in known:
-                    deliveries.skip_delivery(self.store, name, delivery)
-                elif self._deliver(name, delivery, request) and delivery.fingerprint:
-                    known.add(delivery.fingerprint)
+                last, original = latest.get(delivery.name), originals.get(delivery.fingerprint)
+                unchanged = last is not None and (
+                    last.fingerprint == delivery.fingerprint or states.get(delivery.name, "") == delivery.file_state
+                )
+                # A file that changes counts as it now stands; only under a new name is known content a mere copy.
+                is_copy = last is None or (unchanged and last.period is None and original != last)
+                if last and unchanged and delivery.name not in again:
+                    self._skip(name, delivery, last.name, last)
+                elif is_copy and original:
+                    self._skip(name, delivery, original.name if last is None else last.name, original)
+                elif is_copy and delivery.fingerprint in fresh:
+                    self._skip(name, delivery, fresh[delivery.fingerprint], None)
+                elif self._deliver(name, delivery, request, reread, unchanged) and delivery.fingerprint:
+                    fresh[delivery.fingerprint] = delivery.name
         except StoreError:
             raise
         except Exception as error:
-            self._fail(name, "", since, error)
+            self._fail(name, "", request.since, error)
             self.incomplete.add(name)
+
+    def _skip(self, source: str, delivery: Delivery, known_as: str, stored: deliveries.Receipt | None) -> None:
+        deliveries.skip_delivery(self.store, source, delivery, known_as)
+        if stored and stored.withdrawn_at and delivery.file_state:
+            self.outcome.notes.append(
+                f"{delivery.name} stays out: its content was withdrawn as delivery {stored.id}. "
+                f"`mcweather withdraw {stored.id} --undo` lets it in."
+            )
 
     def forget_mended(self) -> None:
         """Also forgets a bad file that was taken away, and a source that has left the config."""
-        for source, rows in groupby(deliveries.read_failures(self.store), attrgetter("source")):
+        for source, rows in groupby(pulls.read_failures(self.store), attrgetter("source")):
             if source not in self.incomplete:
                 mended = [row.name for row in rows if (source, row.name) not in self.failed_now]
-                deliveries.clear_failures(self.store, source, mended)
+                pulls.clear_failures(self.store, source, mended)
 
     def _usual_start(self, latest: datetime | None, until: datetime) -> datetime:
         week = timedelta(self.network.refill_days)
@@ -136,20 +168,27 @@ class _Pull:
             return min(latest, until) - week
         return self.network.start or until - week - timedelta(self.network.fill.history_days)
 
-    def _deliver(self, source: str, delivery: Delivery, request: Request) -> bool:
+    def _deliver(self, source: str, delivery: Delivery, request: Request, reread: bool, unchanged: bool) -> bool:
         self.progress(f"Reading {delivery.name}", 0)
         try:
             tables = self._tables(delivery)
             # A download happens here, before the database is held.
             first = list(islice(tables, 1))
             if first and self.is_empty:
+                self.coarse.append(partial(self._deliver, source, delivery, request, reread, unchanged))
                 check_step(first[0], delivery.name, self.store.step)
-            values = deliveries.store_delivery(self.store, source, delivery, chain(first, tables), request.until)
+                self.coarse.pop()
+            values = deliveries.store_delivery(
+                self.store, source, delivery, chain(first, tables), request.until, reread=reread, unchanged=unchanged
+            )
         except StoreError:
             raise
         except McweatherError as error:
             self._fail(source, delivery.name, request.behind.get(delivery.name, request.since), error)
             return False
+        if not request.returned:
+            self.failed_now.discard((source, delivery.name))
+            self.outcome.failures.pop(delivery.name, None)
         self.is_empty = self.is_empty and not values
         self.outcome.stored += 1
         self.outcome.values += values
@@ -157,10 +196,14 @@ class _Pull:
         return True
 
     def _tables(self, delivery: Delivery) -> Iterator[pd.DataFrame]:
+        timeline = Timeline()  # for a source that makes its own tables
         try:
             for table in delivery.read():
                 if len(table):
-                    yield conform(table, delivery.name, self.store.variables)
+                    table = conform(table, delivery.name, self.store.variables)
+                    timeline.future += int((future := to_ms(table["time"]) > timeline.horizon).sum())
+                    yield table[~future] if future.any() else table
+            delivery.notes.extend(timeline.notes())
         except McweatherError:
             raise
         except Exception as error:
@@ -172,4 +215,4 @@ class _Pull:
         log.info("%s: %s", name or source, message)
         self.failed_now.add((source, name))
         self.outcome.failures[name or source] = message
-        deliveries.record_failure(self.store, source, name, since, message)
+        pulls.record_failure(self.store, source, name, since, message)

@@ -1,6 +1,6 @@
 """A night's run: in one process, or as tasks that each open the store and take only the run's number."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
@@ -69,14 +69,23 @@ def begin(network: Network, as_of: datetime | None = None, owner: str = "tasks")
         return _begin(network, store, utc(as_of or now()), owner=owner)
 
 
-def catch_up(network: Network, run: int, progress: Progress = quiet) -> None:
-    """Fill and store every period but the latest. A variable that fails is left for `publish` to report."""
+def catch_up(network: Network, run: int, progress: Progress = quiet, failed: Mapping[Period, list[str]] = {}) -> None:
+    """Fill and store every period but the latest, and those that they turn out to affect.
+
+    A variable that fails is left for `publish` to report.
+    """
+    tried = {(period, name) for period, names in failed.items() for name in names}
     with open_store(network) as store:
-        record, planned = _state(store, run)
-        earlier = [period for period in planned if period != (record.last_period_time, record.end_time)]
-        for number, period in enumerate(earlier):
-            steps = PeriodRun.of(network, store, record, period, planned[period])
-            _fill_period(steps, within(progress, number / len(earlier), (number + 1) / len(earlier)))
+        while True:
+            record, planned = _state(store, run)
+            planned.pop(Period(record.last_period_time, record.end_time), None)  # type: ignore[arg-type]
+            due = {period: [name for name in names if (period, name) not in tried] for period, names in planned.items()}
+            if not (left := [period for period in due if due[period]]):
+                return
+            done, period = len({period for period, _ in tried}), left[0]
+            tried |= {(period, name) for name in due[period]}
+            steps = PeriodRun.of(network, store, record, period, due[period])
+            _fill_period(steps, within(progress, done / (done + len(left)), (done + 1) / (done + len(left))))
             steps.commit()
             steps.files.remove()
 
@@ -90,7 +99,9 @@ def publish(network: Network, run: int, ingested: Ingested | None = None, progre
         progress("Storing the series", 0)
         with _closed_on_error(store, run), latest_period(network, run) as steps:
             if steps:
+                failed = _state(store, run)[1]
                 steps.commit()
+                catch_up(network, run, within(progress, 0, 0.3), failed)
         failures = _failures(store, run)
         files = []
         progress("Publishing the archive", 0.3)
@@ -133,7 +144,7 @@ def _begin(
         run = runs.open_run(
             tx, store, owner=owner, take_over=take_over, kind=kind, request=request, due_at=as_of, settings=text
         )
-        watermark = planning.plan(tx, network, as_of, text, wanted)
+        watermark = planning.plan(tx, store, network, as_of, text, wanted)
         if periods := list(work.planned(tx)):
             runs.set_periods(tx, run, min(periods).start, periods[-1])
             if network.holdouts and kind == "night" and periods[-1].end == watermark:

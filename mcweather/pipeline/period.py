@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
+from pathlib import Path
 from typing import Self, TypedDict
 
 from mcweather.config import Network
@@ -17,8 +18,9 @@ from mcweather.errors import BusyError, McweatherError
 from mcweather.evaluation.tracking import score_holdouts
 from mcweather.filling.api import fill_checked, station_groups
 from mcweather.filling.settings import FillSettings
-from mcweather.outputs.archive import months_between
+from mcweather.outputs.manifest import final_months
 from mcweather.pipeline import planning
+from mcweather.pipeline.commit import commit_variable
 from mcweather.pipeline.workspace import Workspace
 from mcweather.quality.checks import check
 from mcweather.store import runs, series, work
@@ -56,19 +58,24 @@ class PeriodRun:
     method: str
     settings: FillSettings
     files: Workspace
+    archive: Path
 
     @classmethod
     def of(cls, network: Network, store: NetworkStore, run: runs.Run, period: Period, variables: Sequence[str]) -> Self:
         recorded, files = json.loads(run.settings), Workspace.of(network.work, run.id, period)
-        return cls(store, run, period, variables, recorded["method"], FillSettings(**recorded["fill"]), files)
+        settings = FillSettings(**recorded["fill"])
+        return cls(store, run, period, variables, recorded["method"], settings, files, network.archive)
 
     def gaps(self) -> dict[str, int]:
         """Read and check the period with its history, once for all later steps. Returns each variable's gaps."""
         with self._recording(*self.variables):
             with self.store.reading() as tx:
-                window = planning.context(tx, self.period, timedelta(self.settings.history_days), self.store.step)
+                window = planning.context(tx, self.store, self.period, self.settings)
             checked = check(read_observations(self.store, *window))
             self.files.save_checked(checked)
+            if self.period.end == self.run.end_time:
+                with runs.writing_as(self.store, self.run.id) as tx:
+                    runs.set_notes(tx, self.run.id, [f"From {window}: {note}" for note in checked.notes])
             inside = checked.part(checked.rows(*self.period)).series
             return {name: len(find_runs(~inside[name].kept & inside[name].kept.any(0))[0]) for name in self.variables}
 
@@ -101,11 +108,13 @@ class PeriodRun:
 
     def commit(self) -> None:
         """Store, in one transaction, every variable that has been filled at all stations."""
+        final = final_months(self.archive)
         with runs.writing_as(self.store, self.run.id) as tx:
+            series.hold(tx)
+            final -= work.asked_months(tx)
             for name in self.variables:
                 if (result := self.files.filled(name)) is not None:
-                    series.store_variable(tx, self.store, result, name, self.run.id)
-                    work.complete(tx, name, self.period, months_between(*self.period))
+                    commit_variable(tx, self.store, result, name, self.checked(), self.run.id, final)
 
     def checked(self) -> Observations:
         return self.files.checked(self.settings.known_variables)

@@ -1,99 +1,129 @@
 """Decide what a run must fill, from the data's watermark and from what has changed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 from mcweather.config import Network
-from mcweather.core.times import ALL_TIME, Period
-from mcweather.store import work
-from mcweather.store.axes import read_sensors, span
+from mcweather.core.times import ALL_TIME, TICK, Period, ceil, floor
+from mcweather.filling.settings import FillSettings
+from mcweather.outputs.archive import months_between
+from mcweather.store import series, work
+from mcweather.store.axes import read_sensors
 from mcweather.store.database import Transaction
-from mcweather.store.observations import catch_up_outages
+from mcweather.store.extents import stamps_within
+from mcweather.store.network import NetworkStore
+from mcweather.store.observations import slots_within, with_whole_totals
 
 # A changed observation alters the checks and estimates this far around it.
 REACH = timedelta(days=1)
+# What a period's fill shows of the time around it is compared with the stored series this far.
+MARGIN = timedelta(days=8)
 # The most that is filled at once. It bounds memory, and holds the catch-up after a week's downtime.
 LONGEST = timedelta(days=21)
 # A silence of the whole network is recorded as a gap up to this length. Beyond it, the record is in separate parts.
 SILENCE = timedelta(days=62)
-# The least data after a period that its checks and estimates get to see.
-LOOKAHEAD = timedelta(days=3)
+USUAL_DAYS_FROM_OBSERVATION = FillSettings().max_days_from_observation
 
 
-def plan(tx: Transaction, network: Network, as_of: datetime, settings: str, wanted: Period | None) -> datetime | None:
+def plan(
+    tx: Transaction, store: NetworkStore, network: Network, as_of: datetime, settings: str, wanted: Period | None
+) -> datetime | None:
     """Add to the planned periods whatever has changed, and `wanted`. Returns the watermark: the latest observation."""
-    horizon = tx.time("SELECT end_time FROM networks WHERE id = :network")
+    series.hold(tx)
+    horizon, step = _horizon(tx), store.step
     # Never earlier than the last run's, or a repeat of an old night would refill it from less data.
-    held = span(tx, "observations", Period(ALL_TIME.start, max(as_of, horizon or as_of)))
+    held = slots_within(tx, store, Period(ALL_TIME.start, max(as_of, horizon or as_of)))
+    for period in series.erase_unread_sensors(tx):
+        work.mark_months(tx, months_between(*period), "stale")
+    if covered := series.covered_period(tx):
+        _erase(tx, store, covered, [held] if held else [])
+    left = work.planned(tx, work.DUE, work.PAUSED)
+    work.clear_plan(tx)
     if held is None:
         return None
-    week = Period(held.end - timedelta(network.refill_days) + network.step, held.end)
-    changes = work.merged(work.take_changes(tx, held.end, network.step), REACH)
-    fresh = [_affected(tx, change, week) for change in changes]
-    if settings != tx.value("SELECT settings FROM networks WHERE id = :network") or any(
-        period.end >= week.start for period in fresh
-    ):
-        fresh.append(week)
-    if wanted:
-        fresh.append(Period(max(wanted.start, held.start), min(wanted.end, held.end)))
-    fresh = [with_whole_totals(tx, period, held.end) for period in fresh]
-    fresh = [part for period in work.merged(fresh, network.step) for part in _with_data(tx, period, network.step)]
-    left, names = work.planned(tx), _variables(tx, network)
-    work.replace_plan(
-        tx,
-        {
-            name: list(_cut([*fresh, *(period for period in left if name in left[period])], network.step))
-            for name in names
-        },
-    )
+    renewed = settings != tx.value("SELECT settings FROM networks WHERE id = :network") or held.end != horizon
     tx.execute(
         "UPDATE networks SET end_time = :end, settings = :settings WHERE id = :network", end=held.end, settings=settings
     )
+    week = Period(held.end - timedelta(network.refill_days) + step, held.end)
+    fresh = [_affected(tx, store, change, week) for change in work.merged(work.take_changes(tx, held.end, step), REACH)]
+    fresh += [week] if renewed or any(period.end >= week.start for period in fresh) else []
+    if wanted and wanted.start <= held.end and held.start <= wanted.end:
+        fresh.append(Period(max(wanted.start, held.start), floor(min(wanted.end, held.end), step)))
+        work.mark_months(tx, months_between(*fresh[-1]), "asked")
+    parts = {period: list(_recorded(tx, store, period)) for period in work.merged(fresh, step)}
+    for period, recorded in parts.items():
+        _erase(tx, store, period, recorded)
+    fresh = [part for recorded in parts.values() for part in recorded]
+    for name in set(read_sensors(tx, "observations")["variable"]):
+        undone = work.merged((period for period in left if name in left[period]), step)
+        if name in (network.variables or store.variables):
+            undone = [part for period in undone for part in _recorded(tx, store, period)]
+            work.add_periods(tx, name, _cut([*fresh, *undone], step))
+        else:
+            work.add_periods(tx, name, work.merged([*fresh, *undone], step), work.PAUSED)
     return held.end
 
 
-def context(tx: Transaction, period: Period, history: timedelta, step: timedelta) -> Period:
-    """The observations to learn from. At the start of a record, later weeks make up for the lack of earlier ones."""
-    horizon = tx.time("SELECT end_time FROM networks WHERE id = :network") or period.end
-    earlier = span(tx, "observations", Period(period.start - history, period.start))
-    start = earlier.start if earlier else period.start
-    ahead = max(LOOKAHEAD, history - (period.start - start))
-    later = span(tx, "observations", Period(period.end, min(period.end + ahead, horizon)))
-    end = max(later.end if later else period.end, with_whole_totals(tx, period, horizon).end)
-    return Period(min(start, end - step), end)
+def extend(tx: Transaction, store: NetworkStore, variable: str, periods: Iterable[Period]) -> None:
+    """Plan these periods too, as far as the run has not filled them and is not going to."""
+    known = [period for period, names in work.planned(tx, work.DUE, work.DONE).items() if variable in names]
+    more = [part for period in work.merged(periods, store.step) for part in work.without(period, known, store.step)]
+    work.add_periods(tx, variable, _cut([part for period in more for part in _recorded(tx, store, period)], store.step))
 
 
-def with_whole_totals(tx: Transaction, period: Period, horizon: datetime) -> Period:
-    """Widened so that no outage that a catch-up total covers is refilled in part, which would change its sum."""
-    start = min([period.start, *(outage.start for outage in catch_up_outages(tx, period.start))])
-    return Period(start, min(max([period.end, *(outage.end for outage in catch_up_outages(tx, period.end))]), horizon))
+def context(tx: Transaction, store: NetworkStore, period: Period, settings: FillSettings) -> Period:
+    """The observations to learn from, and to judge the period and its margins by.
+
+    At the start of a record, later weeks make up for the lack of earlier ones.
+    """
+    history, horizon = timedelta(settings.history_days), _horizon(tx) or period.end
+    # Far enough to find the observations that decide whether a gap is filled.
+    days = min(settings.max_days_from_observation, max(settings.history_days, USUAL_DAYS_FROM_OBSERVATION))
+    reach = max(timedelta(days) + REACH, 2 * MARGIN)
+    totals = with_whole_totals(tx, Period(period.start - MARGIN, period.end + MARGIN))
+    first = min(period.start - max(history, reach), totals.start - MARGIN)
+    start = min((slots_within(tx, store, Period(first, period.start)) or period).start, period.start)
+    last = max(period.end + max(reach, history - (period.start - start)), totals.end + MARGIN)
+    end = max((slots_within(tx, store, Period(period.end, min(last, horizon))) or period).end, period.end)
+    return Period(min(start, end - store.step), end)
 
 
-def _variables(tx: Transaction, network: Network) -> list[str]:
-    observed = set(read_sensors(tx)["variable"])
-    return [name for name in network.variables or network.fill.known_variables if name in observed]
+def _horizon(tx: Transaction) -> datetime | None:
+    return tx.time("SELECT end_time FROM networks WHERE id = :network")
 
 
-def _affected(tx: Transaction, change: Period, week: Period) -> Period:
+def _affected(tx: Transaction, store: NetworkStore, change: Period, week: Period) -> Period:
     """From the last observation out of the change's reach to the next, which takes in any silence around it."""
     start, end = change.start - REACH, min(change.end + REACH, week.end)
     # Routine revisions of the trailing week must not reopen a month that has just become final.
     if change.start >= week.start:
         start = max(start, week.start)
-    before = span(tx, "observations", Period(start - SILENCE, start))
-    after = span(tx, "observations", Period(end, min(end + SILENCE, week.end)))
-    return Period(before.end if before else start, after.start if after else end)
+    before, after = Period(start - SILENCE, start), Period(end, min(end + SILENCE, week.end))
+    start = found.end if (found := stamps_within(tx, before)) else before.start
+    end = found.start if (found := stamps_within(tx, after)) else after.end
+    return Period(ceil(start, store.step), ceil(end, store.step))
 
 
-def _with_data(tx: Transaction, period: Period, step: timedelta) -> Iterator[Period]:
-    """The period without its empty ends and its longest silences."""
-    held = span(tx, "observations", period)
+def _recorded(tx: Transaction, store: NetworkStore, period: Period) -> Iterator[Period]:
+    """The parts of a period that belong to the record: not before it, after it, or in one of its longest silences."""
+    last = min(period.end + SILENCE + store.step, _horizon(tx) or period.end)
+    held = stamps_within(tx, Period(period.start - SILENCE - store.step, last))
     while held:
         end = held.start
-        while end < held.end and (more := span(tx, "observations", Period(end + step, min(end + SILENCE, held.end)))):
+        while end < held.end and (more := stamps_within(tx, Period(end + TICK / 1000, min(end + SILENCE, held.end)))):
             end = more.end
-        yield Period(held.start, end)
-        held = span(tx, "observations", Period(end + step, held.end))
+        slots = slots_within(tx, store, Period(held.start - REACH, min(end + REACH, last)))
+        if slots and slots.start <= period.end and period.start <= slots.end:
+            yield Period(max(slots.start, period.start), min(slots.end, period.end))
+        held = stamps_within(tx, Period(end + TICK / 1000, held.end))
+
+
+def _erase(tx: Transaction, store: NetworkStore, period: Period, recorded: list[Period]) -> None:
+    """Take out of the series what withdrawals have taken out of the record."""
+    for lost in work.without(period, recorded, store.step):
+        if series.erase(tx, store, lost):
+            work.mark_months(tx, months_between(*lost), "stale")
 
 
 def _cut(periods: list[Period], step: timedelta) -> Iterator[Period]:

@@ -9,7 +9,7 @@ import pandas as pd
 from mcweather.config import Network
 from mcweather.core.times import ALL_TIME, Period, now, utc
 from mcweather.evaluation.drift import RECORD_NIGHTS
-from mcweather.outputs.archive import month_end, publish_month
+from mcweather.outputs.archive import month_end, publish_month, withdraw_month
 from mcweather.outputs.export import check_output
 from mcweather.outputs.manifest import read_manifest
 from mcweather.outputs.provenance import RUN_COLUMNS, Provenance
@@ -18,7 +18,6 @@ from mcweather.pipeline.stored import open_store, settings_in_use, stored_part
 from mcweather.report.html import write_report
 from mcweather.sources.registry import open_source
 from mcweather.store import runs, series, work
-from mcweather.store.axes import first_and_last
 from mcweather.store.network import NetworkStore
 from mcweather.store.scores import read_scores
 from mcweather.store.stations import read_stations
@@ -39,50 +38,35 @@ def provenance(network: Network, store: NetworkStore) -> Provenance:
 
 def publish_archive(network: Network, store: NetworkStore, run: int) -> list[Path]:
     """Publish each month that has changed, has left the refill window, or has no file. Returns the new files."""
-    held = series.extent(store)
-    if held is None:
-        return []
     with store.reading() as tx:
-        months, unfinished = work.months(tx), list(work.planned(tx))
-    current = read_manifest(network.archive).current
-    origin = provenance(network, store)
-    files = []
+        held, months, unfinished = series.covered_period(tx), work.months(tx), list(work.planned(tx))
+    current, origin, files = read_manifest(network.archive).current, provenance(network, store), []
     for month, stale in months.items():
-        period = Period(utc(month.start_time) + network.step, utc(month_end(month)))
+        period, entry = Period(utc(month.start_time) + network.step, utc(month_end(month))), current.get(str(month))
+        with store.reading() as tx:
+            present = series.present(tx, period)["station"]
+        if held is None or present.empty:
+            if entry and entry.state != "withdrawn":
+                withdraw_month(network.archive, month, network.name)
+            continue
         final = period.end <= held.end - timedelta(network.refill_days) and not any(
             left.start <= period.end and period.start <= left.end for left in unfinished
         )
-        entry = current.get(str(month))
-        is_current = entry and (network.archive / str(entry.path)).exists() and (entry.state == "final" or not final)
+        is_current = (
+            entry and entry.path and (network.archive / entry.path).exists() and (entry.state == "final" or not final)
+        )
         if stale or not is_current:
-            files += _publish(network, store, month, period, held, origin, final)
+            # A station that joins later is no reason for a new version of this month.
+            own, read = replace(origin, stations=origin.stations.only(present)), series.reader(store, *period)
+            new = publish_month(network.archive, month, read, own, final=final, first=held.start, last=held.end)
+            files += [network.archive / str(new.path)] if new else []
             with runs.writing_as(store, run) as tx:
                 work.mark_published(tx, month)
     return files
 
 
-def _publish(
-    network: Network,
-    store: NetworkStore,
-    month: pd.Period,
-    period: Period,
-    held: Period,
-    origin: Provenance,
-    final: bool,
-) -> list[Path]:
-    with store.reading() as tx:
-        present = first_and_last(tx, "series_values", period)["station"]
-    if present.empty:
-        return []
-    # A station that joins later is no reason for a new version of this month.
-    origin = replace(origin, stations=origin.stations.only(present))
-    read = series.reader(store, *period)
-    entry = publish_month(network.archive, month, read, origin, final=final, first=held.start, last=held.end)
-    return [network.archive / str(entry.path)] if entry else []
-
-
 def write_network_report(network: Network, path: Path | None = None, wanted: Period = ALL_TIME) -> Path:
-    check_output(path := path or network.report, (".html", ".htm", network.report.suffix))
+    check_output(path := path or network.report, list(dict.fromkeys([".html", ".htm", network.report.suffix])))
     with open_store(network) as store:
         return report_on(network, store, health.examine(network, store, now()), path, wanted)
 

@@ -10,7 +10,7 @@ from mcweather.core.times import Period, as_json
 from mcweather.errors import McweatherError
 from mcweather.pipeline import health
 from mcweather.pipeline.ingest import Ingested
-from mcweather.store import series
+from mcweather.store import series, work
 from mcweather.store.network import NetworkStore
 from mcweather.store.runs import Run
 
@@ -55,7 +55,9 @@ def summarise(
     files: list[Path],
     state: health.Health,
 ) -> Summary:
-    period = Period(run.start_time, run.end_time) if run.start_time and run.end_time else None
+    with store.reading() as tx:
+        worked = list(work.planned(tx, work.DUE, work.DONE))
+    period = Period(min(worked).start, worked[-1].end) if worked else None
     if period is None and (held := series.extent(store)):
         period = Period(max(held.start, held.end - timedelta(network.refill_days) + network.step), held.end)
     return Summary(
@@ -69,6 +71,6 @@ def summarise(
         values=ingested.values,
         failures=failures,
         alarms=[alarm.message for alarm in state.alarms if alarm.kind not in ("failed_run", "missed_run")],
-        notes=[*ingested.notes, *state.notes],
+        notes=[*ingested.notes, *(run.notes or "").splitlines(), *state.notes],
         files=files,
     )

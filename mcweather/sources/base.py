@@ -44,6 +44,8 @@ class Request:
     file_states: Mapping[str, str] = field(default_factory=dict)
     # The ids of the station list.
     stations: Collection[str] = ()
+    # When stations have returned from an outage: where each one's began. Others need not be read.
+    returned: Mapping[str, datetime] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Delivery:
     name: str
     # Yields tables of observations of bounded size. Raises InputError or SourceError.
     read: Callable[[], Iterable[pd.DataFrame]]
-    # Of the content, if it is known before reading. Content that was stored once is never stored again.
+    # Of the content, if it is known before reading. Neither it nor a copy is read again.
     fingerprint: str | None = None
     # Remarks for the run's summary, added while reading.
     notes: list[str] = field(default_factory=list)

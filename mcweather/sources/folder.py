@@ -26,12 +26,16 @@ def find_files(path: Path) -> dict[str, Path] | None:
     """
     if path.is_file():
         return {path.name: path}
-    root = next(folder for folder in (path, *path.parents) if folder.is_dir() or folder == folder.parent)
+    root = _root(path)
     pattern = "**/*" if root == path else str(path.relative_to(root))
     if not glob.has_magic(Path(pattern).parts[0]):
         return None
     found = {file.relative_to(root): file for file in root.glob(pattern) if file.is_file()}
     return {name.as_posix(): found[name] for name in sorted(found) if is_data(name.parts)}
+
+
+def _root(path: Path) -> Path:
+    return next(folder for folder in (path, *path.parents) if folder.is_dir() or folder == folder.parent)
 
 
 def _await_last_line(path: Path) -> None:
@@ -63,6 +67,14 @@ class FolderSource(Source):
             if request.file_states.get(name) != state:
                 add = partial(self._add, path, name, state)
                 yield delivery_of(name, add, request, self.settings, self._fingerprint(path, name, words), state)
+
+    def name_of(self, path: Path) -> str | None:
+        """Under which a file is delivered, if it lies in the folder."""
+        root = _root(self.path)
+        for file, folder in ((path.absolute(), root), (path.parent.resolve() / path.name, root.resolve())):
+            if file.is_relative_to(folder) and ".." not in file.relative_to(folder).parts:
+                return file.relative_to(folder).as_posix()
+        return None
 
     def _state(self, path: Path) -> str:
         try:

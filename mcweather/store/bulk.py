@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from io import BytesIO
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mcweather.core.arrays import Ints
+from mcweather.core.steps import to_ms, to_times
 from mcweather.core.times import Period
 from mcweather.store.database import Transaction
 
@@ -15,12 +17,14 @@ _HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _TRAILER = b"\xff\xff"
 _POSTGRES_EPOCH = np.datetime64("2000-01-01", "us")
 _PARTITIONED = ("observations", "series_values")
+# On SQLite these hold their times as milliseconds.
+_LARGE = (*_PARTITIONED, "revisions")
 
 
 def write_rows(tx: Transaction, table: str, rows: pd.DataFrame) -> None:
     """Append `rows`, whose types must match the columns' exactly (int16 for SMALLINT). NaN becomes NULL."""
     if tx.postgres and table in _PARTITIONED:
-        add_partitions(tx, table, rows["time"])
+        _add_partitions(tx, table, rows["time"])
     cursor = tx.cursor()
     columns = ", ".join(rows.columns)
     for first in range(0, len(rows), BATCH_ROWS):
@@ -29,71 +33,58 @@ def write_rows(tx: Transaction, table: str, rows: pd.DataFrame) -> None:
             content = BytesIO(b"".join([_HEADER, *_encoded(batch), _TRAILER]))
             cursor.copy_expert(f"COPY {table} ({columns}) FROM STDIN (FORMAT binary)", content, size=1 << 20)
         else:
-            values = zip(*(_python_values(column) for _, column in batch.items()), strict=True)
+            values = zip(*(_python_values(column, table in _LARGE) for _, column in batch.items()), strict=True)
             cursor.executemany(f"INSERT INTO {table} ({columns}) VALUES ({', '.join('?' * batch.shape[1])})", values)
 
 
-def stage(tx: Transaction, name: str, like: str, rows: pd.DataFrame) -> None:
-    """Put `rows` in a temporary table with the column types of the table `like`. The caller drops it."""
-    tx.execute(f"CREATE TEMPORARY TABLE {name} AS SELECT {', '.join(rows.columns)} FROM {like} LIMIT 0")
-    write_rows(tx, name, rows)
-    if tx.postgres:
-        tx.execute(f"ANALYZE {name}")
-
-
 def delete_slots(tx: Transaction, table: str, keys: pd.DataFrame) -> None:
-    """Remove the rows with these `sensor_id` and `time`."""
+    """Remove the rows with these `sensor_id` and `time`, which is in milliseconds."""
+    sensors, times = keys["sensor_id"].to_numpy(np.int32), keys["time"].to_numpy(np.int64)
     if not tx.postgres:
-        pairs = zip(_python_values(keys["sensor_id"]), _python_values(keys["time"]), strict=True)
+        pairs = zip(sensors.tolist(), times.tolist(), strict=True)
         tx.cursor().executemany(f"DELETE FROM {table} WHERE sensor_id = ? AND time = ?", pairs)
     elif len(keys):
-        stage(tx, "outdated", table, keys)
+        tx.execute("CREATE TEMPORARY TABLE outdated (sensor_id INTEGER, time TIMESTAMPTZ)")
+        write_rows(tx, "outdated", pd.DataFrame({"sensor_id": sensors, "time": to_times(times)}))
+        # The bounds let PostgreSQL skip other months and sensors.
+        within = slots_where(tx, np.unique(sensors), Period(*to_times([times.min(), times.max()]).tolist()))
         tx.execute(
-            f"DELETE FROM {table} t USING outdated o "
-            f"WHERE t.sensor_id = o.sensor_id AND t.time = o.time AND {bounds(tx, 't', keys)}"
+            f"ANALYZE outdated; DELETE FROM {table} WHERE {within} AND (sensor_id, time) IN (TABLE outdated); "
+            "DROP TABLE outdated"
         )
-        tx.execute("DROP TABLE outdated")
 
 
 def read_slots(tx: Transaction, table: str, sensors: Ints, period: Period, columns: Mapping[str, str]) -> np.ndarray:
-    """Records of sensor_id, time and `columns` ("f8" or an integer type). NULL comes as NaN or 0."""
-    fields = {"sensor_id": "i4", "time": "i8", **columns}
-    no_float = "'NaN'" if tx.postgres else "NULL"
-    selected = [
-        "sensor_id",
-        "time" if tx.postgres else "CAST(round((julianday(time) - 2440587.5) * 86400) AS INTEGER)",
-        *(f"coalesce({name}, {no_float if kind == 'f8' else 'CAST(0 AS SMALLINT)'})" for name, kind in columns.items()),
-    ]
-    query = f"SELECT {', '.join(selected)} FROM {table} WHERE {_slots(sensors, period)}"
-    cursor = tx.cursor()
-    if tx.postgres:
-        content = BytesIO()
-        cursor.copy_expert(f"COPY ({query}) TO STDOUT (FORMAT binary)", content)
-        wire = np.frombuffer(content.getbuffer()[len(_HEADER) : -len(_TRAILER)], _layout(fields))
-        records = wire[list(fields)].astype(list(fields.items()))
-        records["time"] = (records["time"] + _POSTGRES_EPOCH.astype("i8")) // 1_000_000
-    else:
-        cursor.execute(query)
-        records = np.fromiter(cursor, list(fields.items()))
-    return records.view(list((fields | {"time": "M8[s]"}).items()))
+    """Records of sensor_id, time and `columns`: "f8", an integer type, or "time", which comes in milliseconds.
 
-
-def bounds(tx: Transaction, alias: str, rows: pd.DataFrame) -> str:
-    """Lets PostgreSQL skip other months and sensors in a join with `rows`. It would lead SQLite off the key."""
+    NULL comes as NaN or 0.
+    """
+    kinds = {"sensor_id": "i4", "time": "time", **columns}
+    absent = {"f8": "'NaN'", "time": "'epoch'"} if tx.postgres else {"f8": "NULL"}
+    selected = [f"coalesce({name}, {absent.get(kind, 'CAST(0 AS SMALLINT)')})" for name, kind in columns.items()]
+    query = f"SELECT sensor_id, time, {', '.join(selected)} FROM {table} WHERE {slots_where(tx, sensors, period)}"
+    cursor, fields = tx.cursor(), {name: kind.replace("time", "i8") for name, kind in kinds.items()}
     if not tx.postgres:
-        return "TRUE"
-    return " AND ".join(
-        f"{alias}.{key} BETWEEN '{rows[key].min()}' AND '{rows[key].max()}'" for key in ("sensor_id", "time")
-    )
+        return np.fromiter(cursor.execute(query), list(fields.items()))
+    content = BytesIO()
+    cursor.copy_expert(f"COPY ({query}) TO STDOUT (FORMAT binary)", content)
+    wire = np.frombuffer(content.getbuffer()[len(_HEADER) : -len(_TRAILER)], _layout(fields))
+    records = wire[list(fields)].astype(list(fields.items()))
+    for name in (name for name in kinds if kinds[name] == "time"):
+        records[name] = (records[name] + _POSTGRES_EPOCH.astype("i8")) // 1000
+    return records
 
 
-def _slots(sensors: Ints, period: Period) -> str:
+def id_list(ids: Any) -> str:
+    return ", ".join(map(str, np.asarray(ids, int).tolist())) or "NULL"
+
+
+def slots_where(tx: Transaction, sensors: Ints, period: Period) -> str:
     """The condition that selects these sensors' rows in the period, with nothing in it but numbers and times."""
-    ids = ", ".join(map(str, sensors.astype(int).tolist())) or "NULL"
-    return f"sensor_id IN ({ids}) AND time BETWEEN '{period.start.isoformat(' ')}' AND '{period.end.isoformat(' ')}'"
+    return f"sensor_id IN ({id_list(sensors)}) AND time BETWEEN {tx.stamp(period.start)} AND {tx.stamp(period.end)}"
 
 
-def add_partitions(tx: Transaction, table: str, times: pd.Series) -> None:
+def _add_partitions(tx: Transaction, table: str, times: pd.Series) -> None:
     """Give a PostgreSQL table a partition for each calendar month among `times`."""
     known = "SELECT 1 FROM pg_class WHERE relname = :name AND pg_table_is_visible(oid)"
     for month in np.unique(times.drop_duplicates().to_numpy().astype("M8[M]")):
@@ -109,7 +100,9 @@ def add_partitions(tx: Transaction, table: str, times: pd.Series) -> None:
             )
 
 
-def _python_values(column: pd.Series) -> list:
+def _python_values(column: pd.Series, stamped: bool) -> list:
+    if column.dtype.kind == "M" and stamped:
+        return np.where(column.isna(), None, to_ms(column)).tolist() if column.hasnans else to_ms(column).tolist()
     if column.dtype.kind == "M":
         codes, times = pd.factorize(column)
         return np.array([*times.strftime("%Y-%m-%d %H:%M:%S"), None], object)[codes].tolist()

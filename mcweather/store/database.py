@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_type_hints
 from zlib import crc32
@@ -12,7 +12,7 @@ import filelock
 import psycopg2
 import sqlalchemy as sa
 
-from mcweather.core.times import utc
+from mcweather.core.times import EPOCH, utc
 from mcweather.core.urls import parse_url
 from mcweather.errors import BusyError, ConfigError, StoreError
 
@@ -57,6 +57,15 @@ class Transaction:
     def add(self, table: str, /, **row: Any) -> None:
         self.execute(_insert(table, row), **row)
 
+    def stamp(self, time: datetime) -> str:
+        """A time as a literal for the large tables."""
+        return f"'{time.isoformat(' ')}'" if self.postgres else str(_milliseconds(time))
+
+    def hold(self, name: str) -> None:
+        """Exclude other transactions that hold `name`, until this one ends. SQLite has one writer anyway."""
+        if self.postgres:
+            self.execute(f"SELECT pg_advisory_xact_lock({_lock_key(name)})")
+
     def cursor(self) -> Any:
         """The driver's own, for work in bulk."""
         return self.connection.connection.cursor()
@@ -90,11 +99,11 @@ class Database:
                 connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             yield Transaction(connection, **defaults)
 
-    def share_with_readers(self) -> None:
-        """Let SQLite be read while it is written. The file remembers this."""
+    def on_sqlite(self, statement: str) -> None:
+        """Run what cannot be part of a transaction."""
         if not self.postgres:
             with self._plain_errors(), self.engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                connection.exec_driver_sql(statement)
 
     def lock(self, name: str, *, wait_seconds: float, busy: str) -> AbstractContextManager[None]:
         """Exclude every other user of the database from `name`. A process that dies lets go at once."""
@@ -122,7 +131,7 @@ class Database:
             with self._plain_errors(), connection.begin():
                 connection.exec_driver_sql(f"SET LOCAL lock_timeout = {max(1, round(1000 * wait_seconds))}")
                 try:
-                    connection.exec_driver_sql(f"SELECT pg_advisory_lock({crc32(f'mcweather {name}'.encode())})")
+                    connection.exec_driver_sql(f"SELECT pg_advisory_lock({_lock_key(name)})")
                 except sa.exc.OperationalError as error:
                     if isinstance(error.orig, psycopg2.errors.LockNotAvailable):
                         raise BusyError(busy) from None
@@ -169,7 +178,18 @@ def _insert(table: str, row: dict[str, Any]) -> str:
     return f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join(f':{name}' for name in row)})"
 
 
-def as_time(value: str | datetime | None) -> Any:
-    if value is None:
-        return None
-    return datetime.fromisoformat(value) if isinstance(value, str) else utc(value)
+def _lock_key(name: str) -> int:
+    return crc32(f"mcweather {name}".encode())
+
+
+def _milliseconds(time: datetime) -> int:
+    return (time - EPOCH) // timedelta(milliseconds=1)
+
+
+def as_time(value: str | int | datetime | None) -> Any:
+    """From any of the forms in which the databases hold a time."""
+    if isinstance(value, int):
+        return EPOCH + timedelta(milliseconds=value)
+    if isinstance(value, datetime):
+        return utc(value).replace(microsecond=value.microsecond)
+    return value and datetime.fromisoformat(value)

@@ -1,4 +1,4 @@
-"""Store deliveries of observations, each whole or not at all, and remember those that failed."""
+"""Store deliveries of readings, each whole or not at all."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -7,16 +7,15 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
-from mcweather.core.times import DAY, Period, now, utc
-from mcweather.store import work
+from mcweather.core.arrays import Ints
+from mcweather.core.steps import to_ms, to_times
+from mcweather.core.times import Period, now
 from mcweather.store.axes import read_sensors
-from mcweather.store.bulk import add_partitions, bounds, stage, write_rows
-from mcweather.store.database import Transaction, as_time
+from mcweather.store.claims import WITHDRAWN, Ledger
+from mcweather.store.database import Transaction
+from mcweather.store.entry import Entry
 from mcweather.store.network import NetworkStore, record_variable
-
-_COLUMNS = "time, value, sensor_id, delivery_id, qc, level, flag, form, interval_seconds"
-# Joins a stored row `o` to an incoming one.
-_SLOT = "o.sensor_id = incoming.sensor_id AND o.time = incoming.time AND {bounds}"
+from mcweather.store.qualifiers import qualifier_ids
 
 
 class Delivery(Protocol):
@@ -32,89 +31,109 @@ class Delivery(Protocol):
     def notes(self) -> list[str]: ...
 
 
-class Failure(NamedTuple):
+class Receipt(NamedTuple):
+    """A row of the table `deliveries`, with its withdrawal if it has one."""
+
+    id: int
     source: str
     name: str
-    since: datetime
-    message: str
+    fingerprint: str | None
+    received_at: datetime
+    start_time: datetime | None
+    end_time: datetime | None
+    first_sensor: int | None
+    last_sensor: int | None
+    is_file: bool
+    in_place_of: int | None
+    stored: int
+    replaced: int
+    read_again: bool
+    notes: str | None
+    withdrawn_at: datetime | None
+    withdrawn_by: str | None
+    withdrawn_reason: str | None
+
+    @property
+    def period(self) -> Period | None:
+        return Period(self.start_time, self.end_time) if self.start_time and self.end_time else None
+
+    def overlaps(self, other: "Receipt") -> bool:
+        mine, theirs = self.period, other.period
+        return bool(mine and theirs and mine.start <= theirs.end and theirs.start <= mine.end)
 
 
-def _same(row: str) -> str:
-    """Whether `row` says what the incoming one does."""
-    return (
-        f"({row}.value = incoming.value OR {row}.value IS NULL AND incoming.value IS NULL) "
-        f"AND {row}.qc = incoming.qc AND coalesce({row}.flag, '') = coalesce(incoming.flag, '')"
+def receipts(tx: Transaction, condition: str = "TRUE", last: int | None = None, **parameters: object) -> list[Receipt]:
+    """Those, or the `last` of those, that meet a condition on the delivery `d`. Oldest first."""
+    columns = ", ".join(f"d.{name}" for name in Receipt._fields[:-3])
+    query = (
+        f"SELECT {columns}, w.created_at, w.author, w.reason FROM deliveries d "
+        "LEFT JOIN withdrawals w ON w.delivery_id = d.id AND w.revoked_at IS NULL "
+        f"WHERE network_id = :network AND {condition} ORDER BY d.id DESC {f'LIMIT {last:d}' if last else ''}"
     )
+    return tx.records(Receipt, query, **parameters)[::-1]
 
 
-_MERGE = (
-    # A value that the provider has since checked further is no revision.
-    f"UPDATE observations AS o SET level = incoming.level FROM incoming WHERE {_SLOT} AND {_same('o')} "
-    "AND incoming.level > coalesce(o.level, incoming.level - 1)",
-    f"DELETE FROM incoming WHERE EXISTS (SELECT 1 FROM observations o WHERE {_SLOT} "
-    f"AND ({_same('o')} OR incoming.level < o.level))",
-    # A file that grows, or a feed that is read again, must not undo a correction that came from elsewhere.
-    "DELETE FROM incoming WHERE EXISTS ("
-    "SELECT 1 FROM observations o JOIN deliveries correction ON correction.id = o.delivery_id "
-    "JOIN revisions r ON r.sensor_id = o.sensor_id AND r.time = o.time JOIN deliveries d ON d.id = r.delivery_id "
-    f"WHERE {_SLOT} AND correction.name <> :name AND d.name = :name AND {_same('r')})",
-    f"INSERT INTO revisions ({_COLUMNS}, superseded_by) "
-    "SELECT o.time, o.value, o.sensor_id, o.delivery_id, o.qc, o.level, o.flag, o.form, "
-    "o.interval_seconds, incoming.delivery_id "
-    f"FROM incoming CROSS JOIN observations o WHERE {_SLOT}",
-    f"INSERT INTO observations ({_COLUMNS}) SELECT {_COLUMNS} FROM incoming WHERE TRUE "
-    "ON CONFLICT (sensor_id, time) DO UPDATE SET value = excluded.value, delivery_id = excluded.delivery_id, "
-    "qc = excluded.qc, level = excluded.level, flag = excluded.flag, form = excluded.form, "
-    "interval_seconds = excluded.interval_seconds",
-)
+def sensors_of(tx: Transaction, deliveries: Iterable[Receipt]) -> Ints:
+    """The network's sensors that the deliveries may have."""
+    ids, bounds = read_sensors(tx)["id"].to_numpy(int), {(row.first_sensor, row.last_sensor) for row in deliveries}
+    return ids[np.any([ids < 0, *((ids >= low) & (ids <= high) for low, high in bounds if low)], axis=0)]
 
 
 def store_delivery(
-    store: NetworkStore, source: str, delivery: Delivery, tables: Iterable[pd.DataFrame], until: datetime
+    store: NetworkStore,
+    source: str,
+    delivery: Delivery,
+    tables: Iterable[pd.DataFrame],
+    until: datetime,
+    *,
+    reread: bool = False,
+    unchanged: bool = False,
 ) -> int:
-    """Store the tables of `sources.contract.conform`, and return how many values were new or different."""
+    """Store the tables of `sources.contract.conform`, and return how many values were new or different.
+
+    A file that is `unchanged`, or is `reread` under new declarations, keeps its place among the others.
+    """
+    is_file, key = delivery.file_state is not None, {"source": source, "name": delivery.name}
     with store.writing() as tx:
+        ledger = Ledger(tx, store, now())
+        named = f"source = :source AND name = :name AND start_time IS NOT NULL AND NOT {WITHDRAWN}"
+        versions = receipts(tx, named, None, **key) if is_file else []
+        versions = [version for version in versions if version.overlaps(versions[-1])]
         number = tx.insert(
             "deliveries",
             network_id=store.id,
-            source=source,
-            name=delivery.name,
             fingerprint=delivery.fingerprint,
-            received_at=now(),
+            received_at=ledger.now,
+            is_file=is_file,
+            in_place_of=versions[0].in_place_of or versions[0].id if versions and (reread or unchanged) else None,
+            **key,
         )
-        stored, changed, latest = 0, [], []
-        for table in tables:
-            if table.empty:
-                continue
-            rows = _as_rows(tx, store, table).assign(delivery_id=np.int32(number))
-            counts = _merge(tx, rows, delivery.name)
-            stored += int(counts.sum())
-            changed += _stretches(counts.index)
-            latest += [time for time in [rows["time"][rows["time"] <= until].max()] if pd.notna(time)]
-        work.mark_changed(tx, work.merged(changed, DAY))
-        _store_state(tx, source, delivery)
-        if stored or delivery.fingerprint:
-            tx.execute(
-                "UPDATE deliveries SET stored = :stored, last_time = :last, notes = :notes WHERE id = :id",
-                stored=stored,
-                last=max(latest, default=None),
-                notes="\n".join(delivery.notes) or None,
-                id=number,
+        former = tuple(to_ms(versions[-1].period).tolist()) if versions else None
+        grows = len(versions) > 1 and versions[-1].start_time == versions[-2].start_time
+        entry = Entry(ledger, number, former, is_file and not versions, reread, reread and (unchanged or grows))
+        latest = []
+        for table in (table for table in tables if len(table)):
+            entry.add(
+                _as_claims(tx, store, table).assign(delivery_id=number, dropped_by=0, superseded_at=0, counts=False)
             )
+            latest += [time for time in [table["time"][table["time"] <= until].max()] if pd.notna(time)]
+        if versions:
+            entry.finish([version.id for version in versions], sensors_of(tx, versions[-1:]))
+        ledger.close()
+        _store_state(tx, source, delivery)
+        if entry.recorded or delivery.fingerprint:
+            _complete(tx, entry, max(latest, default=None), "\n".join(delivery.notes) or None)
         else:
             tx.execute("DELETE FROM deliveries WHERE id = :id", id=number)
-    return stored
+    return entry.stored
 
 
-def fingerprints(store: NetworkStore, source: str) -> list[tuple[str, str]]:
-    """The name and fingerprint of what the source has delivered, oldest first."""
+def fingerprinted(store: NetworkStore, source: str) -> list[Receipt]:
+    """What the source has delivered with a fingerprint: the latest under each name, and the first of each content."""
+    rows = "FROM deliveries WHERE network_id = :network AND source = :source AND fingerprint IS NOT NULL"
+    telling = f"SELECT max(id) {rows} GROUP BY name UNION SELECT min(id) {rows} GROUP BY fingerprint"
     with store.reading() as tx:
-        rows = tx.execute(
-            "SELECT name, fingerprint FROM deliveries "
-            "WHERE network_id = :network AND source = :source AND fingerprint IS NOT NULL ORDER BY id",
-            source=source,
-        ).all()
-    return [(row.name, row.fingerprint) for row in rows]
+        return receipts(tx, f"d.id IN ({telling})", source=source)
 
 
 def file_states(store: NetworkStore, source: str) -> dict[str, str]:
@@ -125,49 +144,42 @@ def file_states(store: NetworkStore, source: str) -> dict[str, str]:
     return {row.name: row.state for row in rows}
 
 
-def skip_delivery(store: NetworkStore, source: str, delivery: Delivery) -> None:
-    """Note that this copy of stored content has been seen."""
+def skip_delivery(store: NetworkStore, source: str, delivery: Delivery, original: str) -> None:
+    """Note that stored content has been seen again, perhaps under another name."""
     with store.writing() as tx:
         _store_state(tx, source, delivery)
+        if original != delivery.name:
+            copy = {"name": delivery.name, "fingerprint": delivery.fingerprint, "notes": f"A copy of {original}."}
+            is_file = delivery.file_state is not None
+            tx.add("deliveries", network_id=store.id, source=source, received_at=now(), is_file=is_file, **copy)
 
 
 def watermark(store: NetworkStore, source: str) -> datetime | None:
     """The latest observation that the source has delivered."""
     with store.reading() as tx:
         return tx.time(
-            "SELECT max(last_time) AS last_time FROM deliveries WHERE network_id = :network AND source = :source",
+            "SELECT last_time FROM deliveries d WHERE network_id = :network AND source = :source "
+            f"AND last_time IS NOT NULL AND NOT {WITHDRAWN} ORDER BY last_time DESC LIMIT 1",
             source=source,
         )
 
 
-def read_failures(store: NetworkStore) -> list[Failure]:
-    with store.reading() as tx:
-        return tx.records(
-            Failure,
-            "SELECT source, name, since_time, message FROM failures WHERE network_id = :network ORDER BY source, name",
-        )
-
-
-def record_failure(store: NetworkStore, source: str, name: str, since: datetime, message: str) -> None:
-    """The next attempt reads from the earliest `since` that has failed."""
-    with store.writing() as tx:
-        tx.execute(
-            "INSERT INTO failures VALUES (:network, :source, :name, :since, :now, :message) "
-            "ON CONFLICT (network_id, source, name) DO UPDATE SET message = excluded.message, since_time = "
-            "CASE WHEN excluded.since_time < failures.since_time THEN excluded.since_time ELSE failures.since_time END",
-            source=source,
-            name=name,
-            since=since,
-            now=now(),
-            message=message,
-        )
-
-
-def clear_failures(store: NetworkStore, source: str, names: Iterable[str]) -> None:
-    with store.writing() as tx:
-        for name in names:
-            query = "DELETE FROM failures WHERE network_id = :network AND source = :source AND name = :name"
-            tx.execute(query, source=source, name=name)
+def _complete(tx: Transaction, entry: Entry, latest: datetime | None, notes: str | None) -> None:
+    row: dict[str, object] = {
+        "stored": entry.stored,
+        "replaced": entry.replaced,
+        "abridged": entry.abridged,
+        "notes": notes,
+    }
+    row |= {"last_time": latest}
+    if entry.ranges:
+        ranges = pd.concat(entry.ranges)
+        # Rounded outwards, as only the large tables keep parts of a second.
+        start, end = to_times([ranges["min"].min(), ranges["max"].max() + 999]).tolist()
+        row |= {"start_time": start, "end_time": end}
+        row |= {"first_sensor": int(ranges.index.min()), "last_sensor": int(ranges.index.max())}
+    changes = ", ".join(f"{name} = :{name}" for name in row)
+    tx.execute(f"UPDATE deliveries SET {changes} WHERE id = :id", id=entry.number, **row)
 
 
 def _store_state(tx: Transaction, source: str, delivery: Delivery) -> None:
@@ -181,18 +193,18 @@ def _store_state(tx: Transaction, source: str, delivery: Delivery) -> None:
         )
 
 
-def _as_rows(tx: Transaction, store: NetworkStore, table: pd.DataFrame) -> pd.DataFrame:
-    """One row per slot, in the order of the primary key: the most checked, and among those the last."""
-    ids = _sensor_ids(tx, store, table)
-    time = table["time"].to_numpy()
+def _as_claims(tx: Transaction, store: NetworkStore, table: pd.DataFrame) -> pd.DataFrame:
+    """One for each slot, in the order of the primary key: the most checked, and among those the last."""
+    ids, time = _sensor_ids(tx, store, table), to_ms(table["time"])
     order = np.lexsort((table["level"].to_numpy(np.int16, na_value=0), time, ids))
-    ids, time = ids[order], time[order]
-    last = np.r_[(ids[1:] != ids[:-1]) | (time[1:] != time[:-1]), True]
-    return (
-        table[["time", "value", "qc", "level", "flag", "form", "interval_seconds"]]
-        .iloc[order[last]]
-        .assign(sensor_id=ids[last])
-    )
+    order = order[np.r_[(np.diff(ids[order]) != 0) | (np.diff(time[order]) != 0), True]]
+    columns = {
+        "sensor_id": ids,
+        "time": time,
+        "value": table["value"].to_numpy(),
+        "qualifier_id": qualifier_ids(tx, table),
+    }
+    return pd.DataFrame({name: column[order] for name, column in columns.items()})
 
 
 def _sensor_ids(tx: Transaction, store: NetworkStore, table: pd.DataFrame) -> np.ndarray:
@@ -206,38 +218,3 @@ def _sensor_ids(tx: Transaction, store: NetworkStore, table: pd.DataFrame) -> np
     for station, variable in sorted(set(keys) - known.keys()):
         known[station, variable] = tx.insert("sensors", network_id=store.id, station=station, variable=variable)
     return np.array([known[key] for key in keys], np.int32)[codes]
-
-
-def _merge(tx: Transaction, rows: pd.DataFrame, name: str) -> pd.Series:
-    """Store what is new or different, and count it by time."""
-    period = Period(utc(rows["time"].min()), utc(rows["time"].max()))
-    is_new = ~_may_be_stored(tx, rows, period)
-    write_rows(tx, "observations", rows[is_new])
-    counts = rows["time"][is_new].value_counts()
-    if is_new.all():
-        return counts
-    if tx.postgres:
-        add_partitions(tx, "observations", rows["time"])
-    stage(tx, "incoming", "observations", rows[~is_new])
-    within = bounds(tx, "o", rows[~is_new])
-    for statement in _MERGE:
-        tx.execute(statement.format(bounds=within), name=name)
-    merged = {as_time(row.time): row.n for row in tx.execute("SELECT time, count(*) AS n FROM incoming GROUP BY time")}
-    tx.execute("DROP TABLE incoming")
-    return pd.concat([counts, pd.Series(list(merged.values()), pd.DatetimeIndex(list(merged)), int)])
-
-
-def _may_be_stored(tx: Transaction, rows: pd.DataFrame, period: Period) -> pd.Series:
-    """Rows later than all that their sensor has in the period need no comparing, and are by far the most."""
-    latest = tx.execute(
-        "SELECT id, (SELECT max(time) FROM observations WHERE sensor_id = s.id AND time BETWEEN :start AND :end) "
-        f"AS last_time FROM sensors s WHERE id IN ({', '.join(map(str, rows['sensor_id'].unique()))})",
-        **period._asdict(),
-    )
-    last = pd.Series({row.id: as_time(row.last_time) for row in latest}, dtype="M8[us]")
-    return rows["time"] <= last.reindex(rows["sensor_id"]).to_numpy()
-
-
-def _stretches(times: pd.Index) -> list[Period]:
-    by_day = pd.Series(times).groupby(pd.DatetimeIndex(times).normalize()).agg(["min", "max"])
-    return work.merged((Period(utc(first), utc(last)) for first, last in by_day.itertuples(index=False)), DAY)

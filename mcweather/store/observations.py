@@ -9,59 +9,80 @@ import pandas as pd
 from mcweather.core.observations import Observations
 from mcweather.core.readings import READING, Form, in_order, remarks, stacked
 from mcweather.core.series import Series
-from mcweather.core.slots import to_slots
+from mcweather.core.slots import LONGEST_CATCH_UP, to_slots
 from mcweather.core.steps import MINUTE_MS, Grid, to_ms
-from mcweather.core.times import ALL_TIME, Period
+from mcweather.core.times import ALL_TIME, DAY, Period, ceil, floor
 from mcweather.flags import Check
 from mcweather.store import overrides
-from mcweather.store.axes import Axes, read_sensors, sensor_ids, span
+from mcweather.store.axes import Axes, read_sensors, sensor_ids
 from mcweather.store.bulk import read_slots
 from mcweather.store.database import Transaction
+from mcweather.store.extents import outages, stamps_within
 from mcweather.store.network import NetworkStore
+from mcweather.store.qualifiers import read_qualifiers
 from mcweather.store.stations import stored_stations
 
 SENSORS_AT_ONCE = 50
-_READ = {"value": "f8", "qc": "i2", "form": "i2", "interval_seconds": "i4"}
 
 
 def extent(store: NetworkStore, within: Period = ALL_TIME) -> Period | None:
-    """From the first observation to the last."""
     with store.reading() as tx:
-        return span(tx, "observations", within)
+        return slots_within(tx, store, within)
 
 
-def catch_up_outages(tx: Transaction, time: datetime) -> list[Period]:
-    """Each outage around `time` that ends with a catch-up total, from the report before it to that total."""
-    nearest = "SELECT {}(time) FROM observations WHERE sensor_id = s.id AND time {} :time"
-    outages = tx.records(
-        Period,
-        f"SELECT ({nearest.format('max', '<')}), ({nearest.format('min', '>=')}) FROM sensors s "
-        f"WHERE network_id = :network AND "
-        f"(SELECT (qc & {Check.ACCUMULATED:d}) + (coalesce(form, 0) & {Form.COUNTER:d}) "
-        "FROM observations WHERE sensor_id = s.id AND time >= :time ORDER BY time LIMIT 1) > 0",
-        time=time,
-    )
-    return [outage for outage in outages if outage.start]
+def slots_within(tx: Transaction, store: NetworkStore, period: Period) -> Period | None:
+    """From the slot of the network's first reading in the period to that of its last."""
+    if (stamps := stamps_within(tx, period)) is None:
+        return None
+    shifted = (read_qualifiers(tx)["form"] & int(Form.STARTS)).any()
+    first, last = ceil(period.start, store.step), floor(period.end, store.step)
+    ends = []
+    for end, stamp in zip((0, -1), stamps, strict=True):
+        slots = [floor(stamp + store.step / 2, store.step)]
+        if shifted or stamp != slots[0]:  # only the readings around it show which slot it belongs to
+            near = _derive(tx, store, Period(max(stamp - DAY, first), min(stamp + DAY, last)))
+            held = np.any([np.isfinite(one.raw).any(axis=1) for one in near.series.values()], axis=0)
+            slots = near.times[held].tolist() or slots
+        ends.append(min(max(slots[end], first), last))
+    return Period(min(ends), max(ends))
+
+
+def with_whole_totals(tx: Transaction, period: Period) -> Period:
+    """Widened to each total that catches up over one of its ends, and to the reading before that."""
+    catches_up = f"(q.qc & {Check.ACCUMULATED:d}) + (q.form & {Form.COUNTER:d}) > 0"
+    if not tx.value(f"SELECT 1 FROM qualifiers q WHERE {catches_up}"):
+        return period
+    spans = [Period(row.start, row.end) for time in period for row in outages(tx, time, catches_up)]
+    spans = [period, *(span for span in spans if span.end - span.start <= timedelta(milliseconds=LONGEST_CATCH_UP))]
+    return Period(min(span.start for span in spans), max(span.end for span in spans))
 
 
 def read_observations(store: NetworkStore, start: datetime, end: datetime) -> Observations:
     """The readings of a period on the network's grid, with the provider's flags and the overrides."""
-    step, tally, series = store.step // timedelta(milliseconds=1), Counter[str](), {}
     with store.reading() as tx:
-        sensors, rulings = read_sensors(tx), overrides.read_overrides(tx)
-        axes = Axes.over(start, end, store.step, sorted(set(sensors["station"])))
-        for name in (name for name in store.variables if name in set(sensors["variable"])):
-            ids, variable, parts = sensor_ids(sensors, name, axes), store.variables[name], []
-            for columns in np.array_split(np.flatnonzero(ids), np.count_nonzero(ids) // SENSORS_AT_ONCE + 1):
-                rows = read_slots(tx, "observations", ids[columns], Period(start - store.step, end + store.step), _READ)
-                rows = rows[~np.isnan(rows["value"])]
-                readings = np.zeros(len(rows), READING)
-                readings[list(_READ)], readings["time"] = rows[list(_READ)], to_ms(rows["time"])
-                readings["sensor"] = columns[pd.Index(ids[columns]).get_indexer(rows["sensor_id"])]
-                parts.append(to_slots(in_order(readings)[0], variable, Grid(step), tally))
-            one = series[name] = Series.of_slots(variable, stacked(parts), to_ms(axes.times[0]), step, axes.shape)
-            overrides.apply(rulings, name, axes, one.qc)
-            one.qc[np.isnan(one.raw)] = 0
-        ids = axes.stations.to_numpy(str)
-        stations = stored_stations(tx).only(ids)
+        return _derive(tx, store, Period(start, end))
+
+
+def _derive(tx: Transaction, store: NetworkStore, period: Period) -> Observations:
+    step, tally, series = store.step // timedelta(milliseconds=1), Counter[str](), {}
+    sensors, rulings, qualifiers = read_sensors(tx, "observations"), overrides.read_overrides(tx), read_qualifiers(tx)
+    axes = Axes.over(*period, store.step, sorted(set(sensors["station"])))
+    wider = Period(period.start - store.step, period.end + store.step)
+    for name in (name for name in store.variables if name in set(sensors["variable"])):
+        ids, variable, parts = sensor_ids(sensors, name, axes), store.variables[name], []
+        for columns in np.array_split(np.flatnonzero(ids), np.count_nonzero(ids) // SENSORS_AT_ONCE + 1):
+            rows = read_slots(tx, "observations", ids[columns], wider, {"value": "f8", "qualifier_id": "i4"})
+            rows = rows.compress(~np.isnan(rows["value"]))
+            readings, kinds = np.zeros(len(rows), READING), qualifiers.index.get_indexer(rows["qualifier_id"])
+            readings["time"], readings["value"] = rows["time"], rows["value"]
+            readings["sensor"] = columns[pd.Index(ids[columns]).get_indexer(rows["sensor_id"])]
+            for key in ("qc", "form", "interval_seconds"):
+                readings[key] = qualifiers[key].to_numpy()[kinds]
+            parts.append(to_slots(in_order(readings)[0], variable, Grid(step), tally))
+        first = to_ms(ceil(period.start, store.step))
+        one = series[name] = Series.of_slots(variable, stacked(parts), first, step, axes.shape)
+        overrides.apply(rulings, name, axes, one.qc)
+        one.qc[np.isnan(one.raw)] = 0
+    ids = axes.stations.to_numpy(str)
+    stations = stored_stations(tx).only(ids)
     return Observations(axes.times.to_numpy(), step // MINUTE_MS, ids, stations, series, notes=remarks(tally))

@@ -1,6 +1,6 @@
 """A person's rulings on observations. They are applied when observations are read, and never alter them."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,11 +10,13 @@ from mcweather.core.times import ALL_TIME, Period, now, utc
 from mcweather.errors import InputError
 from mcweather.flags import Check
 from mcweather.store import work
-from mcweather.store.axes import Axes, first_and_last, read_sensors
+from mcweather.store.axes import Axes, read_sensors
 from mcweather.store.database import Transaction
+from mcweather.store.extents import first_and_last
 from mcweather.store.network import NetworkStore
 
 Action = Literal["exclude", "reinstate"]
+_SLACK = timedelta(seconds=59)
 _BITS = {"exclude": np.uint16(Check.EXCLUDED), "reinstate": np.uint16(Check.REINSTATED)}
 
 
@@ -48,7 +50,7 @@ def add(
     author: str,
 ) -> int:
     """Record a ruling for the next run to apply. No `variable` means all; no `end`, until it is revoked."""
-    _check_reason(reason)
+    check_reason(reason)
     Period(start, end or start).in_order()
     ruling = {"station": station, "variable": variable, "start_time": start, "end_time": end}
     with store.writing() as tx:
@@ -68,7 +70,7 @@ def add(
 
 def revoke(store: NetworkStore, number: int, *, reason: str, author: str) -> None:
     """Withdraw a ruling, keeping its record."""
-    _check_reason(reason)
+    check_reason(reason)
     with store.writing() as tx:
         rulings = tx.records(
             Override,
@@ -99,7 +101,8 @@ def apply(rulings: list[Override], variable: str, grid: Axes, qc: np.ndarray) ->
 
 def _mark_changed(tx: Transaction, station: str, variable: str | None, start: datetime, end: datetime | None) -> bool:
     """Have the observations that the ruling covers refilled; false if there are none."""
-    found = first_and_last(tx, "observations", Period(start, end or ALL_TIME.end))
+    # A stamp may lie a little off its slot.
+    found = first_and_last(tx, Period(start - _SLACK, end + _SLACK if end else ALL_TIME.end))
     found = found[found["station"] == station]
     if variable:
         found = found[found["variable"] == variable]
@@ -108,6 +111,6 @@ def _mark_changed(tx: Transaction, station: str, variable: str | None, start: da
     return len(found) > 0
 
 
-def _check_reason(reason: str) -> None:
+def check_reason(reason: str) -> None:
     if not reason.strip():
-        raise InputError("An override needs a reason, for those who read the record later.")
+        raise InputError("This needs a reason, for those who read the record later.")

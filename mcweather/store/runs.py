@@ -32,6 +32,8 @@ class Run(NamedTuple):
     error: str | None
     # Whether the run has yet to score its holdouts.
     scoring_due: bool
+    # On the readings that it has put on the grid, a line each.
+    notes: str | None
 
 
 _SELECT = f"SELECT {', '.join(Run._fields)} FROM runs WHERE network_id = :network"
@@ -95,6 +97,10 @@ def read_named(store: NetworkStore, ids: list[int]) -> list[Run]:
 
 def set_scoring_due(tx: Transaction, run: int, due: bool) -> None:
     tx.execute("UPDATE runs SET scoring_due = :due WHERE id = :run", due=due, run=run)
+
+
+def set_notes(tx: Transaction, run: int, notes: list[str]) -> None:
+    tx.execute("UPDATE runs SET notes = :notes WHERE id = :run", notes="\n".join(notes) or None, run=run)
 
 
 def read_runs(store: NetworkStore, limit: int = 30, *, kind: str | None = None) -> list[Run]:

@@ -1,20 +1,26 @@
-"""The checked and filled series: written a variable and a period at a time, and read back as a result dataset."""
+"""The checked and filled series: written a variable and a period at a time, and read back as a result dataset.
+
+Where `coverage` says that the series has a row, that row is in `series_values`, or else is the reading as it is.
+"""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from mcweather.core.arrays import Ints, Mask
 from mcweather.core.messages import chosen
 from mcweather.core.result import COMPANIONS, FIELDS, GRID
-from mcweather.core.times import Period, utc
-from mcweather.flags import ESTIMATED, Reason, Status
+from mcweather.core.steps import to_ms, to_times
+from mcweather.core.times import ALL_TIME, Period, ceil, floor, utc
+from mcweather.flags import ESTIMATED, Method, Reason, Status, words
 from mcweather.quality.gaps import find_gaps
-from mcweather.store import gaps
-from mcweather.store.axes import Axes, first_and_last, read_matrices, read_sensors, sensor_ids, span
-from mcweather.store.bulk import delete_slots, write_rows
+from mcweather.store import stretches
+from mcweather.store.axes import Axes, read_matrices, read_sensors, sensor_ids
+from mcweather.store.bulk import delete_slots, id_list, read_slots, slots_where, write_rows
 from mcweather.store.database import Transaction
 from mcweather.store.network import NetworkStore
 from mcweather.store.stations import stored_stations
@@ -23,12 +29,41 @@ _COLUMNS = {("run_id" if key == "run" else key): field for key, field in FIELDS.
 _STORED = {column: field.sql_type for column, field in _COLUMNS.items()}
 # Where no value could be expected, the gap record suffices: a closed station must not grow rows for ever.
 _NO_ROW = (Reason.NOT_MEASURED, Reason.OUT_OF_SERVICE, Reason.FAR_FROM_OBSERVATIONS)
-_ABSENT = 255
+_NO_STATUS = 255
+_COVERED = "FROM coverage JOIN sensors s ON s.id = sensor_id WHERE network_id = :network"
+
+Matrices = dict[str, np.ndarray]
+
+
+class Stored(NamedTuple):
+    """One variable's series, by the columns of `series_values`."""
+
+    matrices: Matrices
+    covered: Mask
+    # Where `series_values` has a row; and the readings, which stand for the other covered cells.
+    listed: Mask
+    readings: np.ndarray
+
+
+def hold(tx: Transaction) -> None:
+    """Whoever changes the readings or the series does so alone, as each is stored relative to the other."""
+    tx.hold(f"series-{tx.defaults['network']}")
 
 
 def extent(store: NetworkStore) -> Period | None:
     with store.reading() as tx:
-        return span(tx, "series_values")
+        return covered_period(tx)
+
+
+def covered_period(tx: Transaction) -> Period | None:
+    (period,) = tx.records(Period, f"SELECT min(start_time), max(end_time) {_COVERED}")
+    return period if period.start else None
+
+
+def present(tx: Transaction, period: Period) -> pd.DataFrame:
+    """The station and variable of each sensor that the series has in the period."""
+    query = f"SELECT DISTINCT station, variable {_COVERED} AND end_time >= :start AND start_time <= :end"
+    return pd.DataFrame(tx.execute(query, **period._asdict()).all(), columns=["station", "variable"])
 
 
 def read_result(
@@ -48,91 +83,180 @@ def reader(
     """Reads any part of the period, always with the stations and variables that the whole of it has."""
     period = Period(utc(start), utc(end))
     with store.reading() as tx:
-        present = first_and_last(tx, "series_values", period)
-        sensors, sites = read_sensors(tx), stored_stations(tx)
-    held = set(present["variable"])
-    names = chosen(
-        variables or None,
-        [name for name in store.variables if name in held],
-        f"From {period}, the series has no variable",
-    )
-    columns = chosen(stations or None, sorted(set(present["station"])), f"From {period}, the series has no station")
+        found, sensors, sites = present(tx, period), read_sensors(tx, "coverage"), stored_stations(tx)
+    held = [name for name in store.variables if name in set(found["variable"])]
+    names = chosen(variables or None, held, f"From {period}, the series has no variable")
+    columns = chosen(stations or None, sorted(set(found["station"])), f"From {period}, the series has no station")
 
     def read(first: datetime, last: datetime) -> xr.Dataset:
-        grid = Axes.over(first, last, store.step, columns)
-        step_minutes = store.step.total_seconds() / 60
+        axes, step_minutes = Axes.over(first, last, store.step, columns), store.step.total_seconds() / 60
         result = xr.Dataset(
-            coords={"time": grid.times} | sites.coords(columns, period.end), attrs={"step_minutes": step_minutes}
+            coords={"time": axes.times} | sites.coords(columns, period.end), attrs={"step_minutes": step_minutes}
         )
         with store.reading() as tx:
             for name in names:
-                for column, matrix in _read_variable(tx, name, sensor_ids(sensors, name, grid), grid).items():
+                ids = sensor_ids(sensors, name, axes)
+                stored = read_variable(tx, ids, axes)
+                _explain_absence(tx, name, ids, axes, stored)
+                for column, matrix in stored.matrices.items():
                     result[_COLUMNS[column].of(name)] = GRID, matrix
         return result
 
     return read
 
 
-def store_variable(tx: Transaction, store: NetworkStore, result: xr.Dataset, name: str, run: int) -> None:
-    """Make the stored series and gaps agree with `result`. A value that is unchanged keeps its row and its run."""
-    grid = Axes(result.indexes["time"], pd.Index(result["station"].to_numpy(), dtype=object), store.step)
-    ids = sensor_ids(read_sensors(tx), name, grid)
+def read_variable(tx: Transaction, ids: Ints, axes: Axes) -> Stored:
+    """A cell that is not covered is missing, for no stated reason."""
+    matrices = {name: np.full(axes.shape, field.absent, field.dtype) for name, field in _COLUMNS.items()}
+    matrices["status"][:] = _NO_STATUS
+    readings, covered = np.full(axes.shape, np.nan), np.zeros(axes.shape, bool)
+    if len(axes.times):
+        spans = stretches.coverage_of(ids).read(tx, axes.period)
+        columns = np.flatnonzero(ids)[pd.Index(ids[ids > 0]).get_indexer(spans["sensor_id"])]
+        stretches.paint(spans, columns, True, axes, covered)
+    read_matrices(tx, "series_values", ids, axes, _STORED, matrices)
+    read_matrices(tx, "observations", ids, axes, {"value": "f8"}, {"value": readings})
+    listed = matrices["status"] != _NO_STATUS
+    np.copyto(matrices["value"], readings, where=covered & ~listed)
+    matrices["status"][~listed] = np.where(covered[~listed], Status.OBSERVED, Status.MISSING)
+    return Stored(matrices, covered, listed, readings)
+
+
+def store_variable(
+    tx: Transaction, store: NetworkStore, result: xr.Dataset, name: str, run: int, *, only_for_cause: bool = False
+) -> Mask:
+    """Make the stored series and gaps agree with `result`. A value that is unchanged keeps its row and its run.
+
+    Returns the instants at which more than an estimate has changed. With `only_for_cause`, nothing is stored unless
+    there is one.
+    """
+    axes = Axes(result.indexes["time"], pd.Index(result["station"].to_numpy(), dtype=object), store.step)
+    ids = sensor_ids(read_sensors(tx, "observations"), name, axes)
     new = {column: result[_COLUMNS[column].of(name)].to_numpy() for column in ("value", *COMPANIONS)}
     # The fill sees some weeks only, so it takes a sensor that is long dead for one that never was.
     new["reason"] = np.where(
         (new["reason"] == Reason.NOT_MEASURED) & (ids > 0), Reason.FAR_FROM_OBSERVATIONS, new["reason"]
     )
-    old = _read_rows(tx, ids, grid)
-    had_row = old["status"] != _ABSENT
-    needs_row = (ids > 0) & ~(np.isin(new["reason"], _NO_ROW) & np.isnan(new["original"]))
-    same = np.logical_and.reduce([(old[c] == new[c]) | ((old[c] != old[c]) & (new[c] != new[c])) for c in new])
-    kept = had_row & needs_row & same
-    delete_slots(tx, "series_values", _rows(had_row & ~kept, ids, grid, {}))
-    estimated = np.isin(new["status"], ESTIMATED)
-    write_rows(tx, "series_values", _rows(needs_row & ~kept, ids, grid, new | {"run_id": estimated * np.int32(run)}))
+    old = read_variable(tx, ids, axes)
+    covered = (ids > 0) & ~(np.isin(new["reason"], _NO_ROW) & np.isnan(new["original"]))
+    same = {column: _equal(old.matrices[column], matrix) for column, matrix in new.items()}
+    caused = (covered != old.covered) | (covered & _has_cause(old.matrices, new, same))
+    if only_for_cause and not caused.any():
+        return caused.any(axis=1)
+
+    listed = covered & ~((new["status"] == Status.OBSERVED) & (new["qc"] == 0) & (new["value"] == old.readings))
+    kept = old.listed & listed & np.logical_and.reduce(list(same.values()))
+    outdated = _rows(old.listed & ~kept, ids, axes, {})
+    delete_slots(tx, "series_values", outdated.assign(time=to_ms(outdated["time"])))
+    new["run_id"] = np.isin(new["status"], ESTIMATED) * np.int32(run)
+    write_rows(tx, "series_values", _rows(listed & ~kept, ids, axes, new))
+    stretches.replace_coverage(tx, ids, axes, covered)
+    if not tx.postgres:
+        instants = zip(axes.times.strftime("%Y-%m-%d %H:%M:%S"), to_ms(axes.times).tolist(), strict=True)
+        tx.cursor().executemany("INSERT OR IGNORE INTO instants VALUES (?, ?)", instants)
     found = find_gaps(result.assign({f"{name}_reason": (GRID, new["reason"].astype(np.uint8))}))
-    gaps.replace_gaps(tx, name, grid.period, store.step, found)
+    stretches.replace_gaps(tx, name, axes.period, store.step, found)
+    return caused.any(axis=1)
+
+
+def pin(tx: Transaction, store: NetworkStore, readings: pd.DataFrame) -> None:
+    """Keep these readings in the series, as they are about to change, until a run has checked what follows them."""
+    readings = readings[readings["time"] % (1000 * store.step.seconds) == 0]
+    if readings.empty:
+        return
+    sensors, times = readings["sensor_id"].to_numpy(np.int32), to_times(readings["time"])
+    period, ids = Period(*(time.item() for time in (times.min(), times.max()))), np.unique(sensors)
+    rows = pd.DataFrame({"sensor_id": sensors, "time": times, "value": readings["value"].to_numpy()})
+    listed = read_slots(tx, "series_values", ids, period, {"status": "i2"})
+    rows = rows[
+        ~rows.set_index(["sensor_id", "time"]).index.isin(
+            pd.MultiIndex.from_arrays([listed["sensor_id"], to_times(listed["time"])])
+        )
+    ]
+    spans = stretches.coverage_of(ids).read(tx, period).sort_values("start_time")
+    rows = pd.merge_asof(rows.sort_values("time"), spans, left_on="time", right_on="start_time", by="sensor_id")
+    shown = rows[rows["time"] <= rows["end_time"]][["sensor_id", "time", "value"]]
+    write_rows(tx, "series_values", shown.assign(status=np.int16(Status.OBSERVED), qc=np.int16(0)))
+
+
+def erase(tx: Transaction, store: NetworkStore, period: Period) -> bool:
+    """Take out of the series a period that the record no longer has. False if it had nothing there."""
+    if present(tx, period).empty:
+        return False
+    sensors = read_sensors(tx)
+    ids = sensors["id"].to_numpy()
+    tx.execute(f"DELETE FROM series_values WHERE {slots_where(tx, ids, period)}")
+    write_rows(tx, "coverage", stretches.coverage_of(ids).replaced(tx, period, store.step, pd.DataFrame()))
+    for name in set(sensors["variable"]):
+        stretches.replace_gaps(tx, name, period, store.step, pd.DataFrame())
+    return True
+
+
+def erase_unread_sensors(tx: Transaction) -> list[Period]:
+    """Take out each sensor whose readings have all been withdrawn, and return the periods that this changes."""
+    sensors, reading = read_sensors(tx, "coverage"), read_sensors(tx, "observations")
+    gone = sensors[~sensors["id"].isin(reading["id"])]
+    for _, station, variable in gone.itertuples(index=False):
+        whole = station not in set(reading["station"])
+        tx.execute(
+            "DELETE FROM gaps WHERE network_id = :network AND station = :station AND (:whole OR variable = :variable)",
+            station=station,
+            variable=variable,
+            whole=whole,
+        )
+    if gone.empty:
+        return []
+    tx.execute(f"DELETE FROM series_values WHERE sensor_id IN ({id_list(gone['id'])})")
+    spans = stretches.coverage_of(gone["id"].to_numpy()).read(tx, ALL_TIME, remove=True)
+    return [Period(utc(row.start_time), utc(row.end_time)) for row in spans.itertuples()]
 
 
 def count_statuses(store: NetworkStore, period: Period) -> dict[str, dict[str, int]]:
-    """How many values of each variable have each status."""
+    """How many values of each variable have each status, as an export of the period has them."""
+    period, counts = Period(ceil(period.start, store.step), floor(period.end, store.step)), {}
     with store.reading() as tx:
-        rows = tx.execute(
-            "SELECT variable, status, count(*) AS n FROM sensors s CROSS JOIN series_values v "
-            "WHERE network_id = :network AND v.sensor_id = s.id AND time BETWEEN :start AND :end "
-            "GROUP BY variable, status",
-            **period._asdict(),
-        ).all()
-    found = {(row.variable, row.status): row.n for row in rows}
-    return {
-        name: {status.name.lower(): found.get((name, status), 0) for status in Status}
-        for name in store.variables
-        if any((name, status) in found for status in Status)
-    }
+        found, sensors = present(tx, period), read_sensors(tx)
+        cells = found["station"].nunique() * ((period.end - period.start) // store.step + 1)
+        for name in (name for name in store.variables if name in set(found["variable"])):
+            ids = sensors["id"][sensors["variable"] == name].to_numpy()
+            spans = stretches.coverage_of(ids).read(tx, period)
+            lengths = spans["end_time"].clip(upper=period.end) - spans["start_time"].clip(lower=period.start)
+            covered = int((lengths // store.step + 1).sum())
+            query = f"SELECT status, count(*) FROM series_values WHERE {slots_where(tx, ids, period)} GROUP BY status"
+            listed = dict.fromkeys(Status, 0) | dict(tx.execute(query).tuples().all())
+            listed[Status.OBSERVED] += covered - sum(listed.values())
+            listed[Status.MISSING] += cells - covered
+            counts[name] = {word: listed[Status(code)] for code, word in words(Status).items()}
+    return counts
 
 
-def _read_rows(tx: Transaction, ids: np.ndarray, grid: Axes) -> dict[str, np.ndarray]:
-    matrices = {name: np.full(grid.shape, field.absent, field.dtype) for name, field in _COLUMNS.items()}
-    matrices["status"][:] = _ABSENT
-    read_matrices(tx, "series_values", ids, grid, _STORED, matrices)
-    return matrices
+def _equal(one: np.ndarray, other: np.ndarray) -> Mask:
+    return (one == other) | ((one != one) & (other != other))
 
 
-def _read_variable(tx: Transaction, name: str, ids: np.ndarray, grid: Axes) -> dict[str, np.ndarray]:
-    matrices = _read_rows(tx, ids, grid)
-    absent = matrices["status"] == _ABSENT
-    if absent.any():
-        # A time that no run has covered is one at which no station reported.
-        reasons = np.tile(np.where(ids > 0, Reason.NETWORK_SILENT, Reason.NOT_MEASURED), (len(grid.times), 1))
-        gaps.paint_reasons(tx, name, grid, reasons)
-        matrices["status"][absent] = Status.MISSING
-        matrices["reason"][absent] = reasons[absent]
-    return matrices
+def _has_cause(old: Matrices, new: Matrices, same: dict[str, Mask]) -> Mask:
+    """Where an observation, a flag or a status differs. A total's shares count as observations: they must add up."""
+    measured = (new["status"] == Status.OBSERVED) & ~same["value"]
+    shared = (old["method"] == Method.CATCH_UP) | (new["method"] == Method.CATCH_UP)
+    shared &= ~(same["method"] & np.isclose(old["value"], new["value"], rtol=1e-9, atol=1e-12))
+    return measured | shared | ~(same["status"] & same["qc"] & same["original"] & same["reason"])
 
 
-def _rows(chosen: np.ndarray, ids: np.ndarray, grid: Axes, matrices: dict[str, np.ndarray]) -> pd.DataFrame:
-    column, row = np.nonzero(chosen.T)
-    rows = pd.DataFrame({"sensor_id": ids[column], "time": grid.times[row]})
+def _explain_absence(tx: Transaction, name: str, ids: Ints, axes: Axes, stored: Stored) -> None:
+    if stored.covered.all():
+        return
+    # Failing a gap's record, the time is before the sensor's first reading, or one at which no station reported.
+    unrecorded = np.where(stored.covered.any(axis=1), Reason.FAR_FROM_OBSERVATIONS, Reason.NETWORK_SILENT)
+    reasons = np.where(ids > 0, unrecorded[:, None], Reason.NOT_MEASURED)
+    gaps = stretches.gaps_of(name).read(tx, axes.period).dropna(subset="reason")
+    codes = gaps["reason"].map({word: code for code, word in words(Reason).items()}).to_numpy(int)
+    stretches.paint(gaps, axes.stations.get_indexer(gaps["station"]), codes, axes, reasons)
+    stored.matrices["reason"][~stored.covered] = reasons[~stored.covered]
+
+
+def _rows(cells: Mask, ids: Ints, axes: Axes, matrices: Matrices) -> pd.DataFrame:
+    column, row = np.nonzero(cells.T)
+    rows = pd.DataFrame({"sensor_id": ids[column], "time": axes.times[row]})
     for name, matrix in matrices.items():
         values = matrix[row, column].astype(_STORED[name])
         rows[name] = pd.arrays.IntegerArray(values, values == 0) if name in ("method", "reason", "run_id") else values

@@ -9,9 +9,9 @@ from mcweather.core.columns import as_times
 from mcweather.core.stations import COLUMNS, Stations
 from mcweather.core.times import Period, utc
 from mcweather.store import work
-from mcweather.store.axes import first_and_last
 from mcweather.store.bulk import write_rows
 from mcweather.store.database import Transaction
+from mcweather.store.extents import first_and_last
 from mcweather.store.network import NetworkStore
 
 
@@ -53,7 +53,7 @@ def _as_json(row: dict) -> str:
 
 def _mark_changed_sites(tx: Transaction, before: pd.DataFrame, after: pd.DataFrame) -> None:
     """A new date of opening, closing or moving affects all since. Any other edit applies from the trailing week on."""
-    reported = first_and_last(tx, "observations")
+    reported = first_and_last(tx)
     if reported.empty:
         return
     last = utc(reported["last_time"].max())

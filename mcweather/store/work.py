@@ -1,15 +1,18 @@
 """What is left to do: changed input, periods planned for filling, and months to publish.
 
-Each record is removed in the transaction that stores its outcome, so a run that dies loses none.
+Each record is closed in the transaction that stores its outcome, so a run that dies loses none.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
+from typing import Literal
 
 import pandas as pd
 
 from mcweather.core.times import Period
 from mcweather.store.database import Transaction, as_time
+
+DUE, PAUSED, DONE = "due", "paused", "done"
 
 
 def merged(periods: Iterable[Period], apart: timedelta) -> list[Period]:
@@ -21,6 +24,15 @@ def merged(periods: Iterable[Period], apart: timedelta) -> list[Period]:
         else:
             joined.append(period)
     return joined
+
+
+def without(period: Period, others: Iterable[Period], step: timedelta) -> list[Period]:
+    """The slots of a period that lie in none of the others."""
+    left, start = [], period.start
+    for other in sorted(others):
+        left.append(Period(start, min(other.start - step, period.end)))
+        start = max(start, other.end + step)
+    return [part for part in (*left, Period(start, period.end)) if part.start <= part.end]
 
 
 def mark_changed(tx: Transaction, periods: Iterable[Period]) -> None:
@@ -36,39 +48,63 @@ def take_changes(tx: Transaction, end: datetime, step: timedelta) -> list[Period
         "DELETE FROM changes WHERE network_id = :network AND start_time <= :end RETURNING start_time, end_time",
         end=end,
     )
-    mark_changed(tx, [Period(end + step, row.end) for row in rows])
+    mark_changed(tx, merged([Period(end + step, row.end) for row in rows if row.end > end], step))
     return [Period(row.start, min(row.end, end)) for row in rows]
 
 
-def planned(tx: Transaction) -> dict[Period, list[str]]:
-    """The variables left to fill in each period, the latest period last."""
+def planned(tx: Transaction, *states: str) -> dict[Period, list[str]]:
+    """The variables of each period that are due, or in one of these states. The latest period is last."""
     periods: dict[Period, list[str]] = {}
-    query = "SELECT end_time, start_time, variable FROM periods WHERE network_id = :network ORDER BY 1, 2, 3"
-    for end, start, variable in tx.execute(query):
-        periods.setdefault(Period(as_time(start), as_time(end)), []).append(variable)
+    query = "SELECT end_time, start_time, variable, state FROM periods WHERE network_id = :network ORDER BY 1, 2, 3"
+    for end, start, variable, state in tx.execute(query):
+        if state in (states or (DUE,)):
+            periods.setdefault(Period(as_time(start), as_time(end)), []).append(variable)
     return periods
 
 
-def replace_plan(tx: Transaction, plan: Mapping[str, Sequence[Period]]) -> None:
+def clear_plan(tx: Transaction) -> None:
+    """A month stays asked for only while it has work left."""
+    if not planned(tx):
+        tx.execute("UPDATE months SET asked = FALSE WHERE network_id = :network AND asked")
     tx.execute("DELETE FROM periods WHERE network_id = :network")
-    for variable, periods in plan.items():
-        for start, end in periods:
-            tx.add("periods", network_id=tx.defaults["network"], variable=variable, start_time=start, end_time=end)
 
 
-def complete(tx: Transaction, variable: str, period: Period, months: Iterable[pd.Period]) -> None:
-    """The variable is stored for the period, and the archive's `months` must follow."""
+def add_periods(tx: Transaction, variable: str, periods: Iterable[Period], state: str = DUE) -> None:
+    for start, end in periods:
+        tx.add(
+            "periods", network_id=tx.defaults["network"], variable=variable, start_time=start, end_time=end, state=state
+        )
+
+
+def complete(tx: Transaction, variable: str, period: Period) -> None:
     tx.execute(
-        "DELETE FROM periods WHERE network_id = :network AND variable = :variable AND start_time = :start",
+        "UPDATE periods SET state = :done WHERE network_id = :network AND variable = :variable AND start_time = :start",
+        done=DONE,
         variable=variable,
         start=period.start,
     )
-    for month in months:
-        tx.execute(
-            "INSERT INTO months VALUES (:network, :month, TRUE) "
-            "ON CONFLICT (network_id, month) DO UPDATE SET stale = TRUE",
-            month=str(month),
-        )
+
+
+def mark_stale(tx: Transaction, month: pd.Period) -> None:
+    """The archive must follow."""
+    tx.execute(
+        "INSERT INTO months VALUES (:network, :month, TRUE, FALSE) "
+        "ON CONFLICT (network_id, month) DO UPDATE SET stale = TRUE",
+        month=str(month),
+    )
+
+
+def mark_months(tx: Transaction, months: Sequence[pd.Period], column: Literal["stale", "asked"]) -> None:
+    """Those of the successive `months` that the series has had."""
+    tx.execute(
+        f"UPDATE months SET {column} = TRUE WHERE network_id = :network AND month BETWEEN :first AND :last",
+        first=str(months[0]),
+        last=str(months[-1]),
+    )
+
+
+def asked_months(tx: Transaction) -> set[str]:
+    return set(tx.execute("SELECT month FROM months WHERE network_id = :network AND asked").scalars())
 
 
 def months(tx: Transaction) -> dict[pd.Period, bool]:

@@ -16,13 +16,13 @@ from mcweather.outputs.manifest import verify
 from mcweather.pipeline import health, night, period
 from mcweather.pipeline.ingest import ingest
 from mcweather.pipeline.summary import RunFailed
-from mcweather.store import gaps, runs
+from mcweather.store import runs, stretches
 from mcweather.store.runs import close_run
 from tests.pipeline.conftest import PRODUCTION, task
 
 # The run dies just after each of these, in the order of a night.
 BEFORE_COMMIT = [
-    "mcweather.store.deliveries:write_rows",
+    "mcweather.store.claims:write_rows",
     "mcweather.store.deliveries:store_delivery",
     "mcweather.store.runs:set_periods",
     "mcweather.pipeline.workspace:Workspace.save_checked",
@@ -130,9 +130,9 @@ def test_a_killed_backfill_resumes(new_service, weather):
 def test_the_database_goes_away_in_the_middle_of_a_write(postgres, new_service, second_night, monkeypatch):
     service = new_service(postgres.create_database())
     twin = second_night(service)
-    last_good, replace_gaps = service.state()["series"], gaps.replace_gaps
+    last_good, replace_gaps = service.state()["series"], stretches.replace_gaps
     with monkeypatch.context() as patch:
-        patch.setattr(gaps, "replace_gaps", lambda *arguments: (postgres.stop(), replace_gaps(*arguments)))
+        patch.setattr(stretches, "replace_gaps", lambda *arguments: (postgres.stop(), replace_gaps(*arguments)))
         try:
             with pytest.raises(StoreError) as caught:
                 service.run()
@@ -148,7 +148,7 @@ def test_the_database_goes_away_in_the_middle_of_a_write(postgres, new_service, 
 def test_the_disk_fills_up_under_sqlite(new_service, second_night, monkeypatch):
     service = new_service()
     twin = second_night(service)
-    last_good, replace_gaps = service.state()["series"], gaps.replace_gaps
+    last_good, replace_gaps = service.state()["series"], stretches.replace_gaps
 
     def on_a_full_disk(tx, *arguments):
         replace_gaps(tx, *arguments)
@@ -156,7 +156,7 @@ def test_the_disk_fills_up_under_sqlite(new_service, second_night, monkeypatch):
         tx.execute("CREATE TABLE large AS SELECT zeroblob(10000000)")
 
     with monkeypatch.context() as patch:
-        patch.setattr(gaps, "replace_gaps", on_a_full_disk)
+        patch.setattr(stretches, "replace_gaps", on_a_full_disk)
         with pytest.raises(StoreError, match="full"):
             service.run()
     assert service.state()["series"] == last_good

@@ -114,7 +114,7 @@ class ShelvedPublisher(Publisher):
         for shelf in self._shelves(now()):
             for station in stations:
                 name = f"{station} {shelf.name}"
-                start, end = wanted_period(name, request)
+                start, end = wanted_period(name, station, request)
                 period = Period(max(start, shelf.holds.start), min(end, shelf.holds.end))
                 if period.start <= period.end:
                     yield Piece(name, period, partial(self._fetch_shelf, station, shelf, period), shelf.edition)
@@ -132,9 +132,10 @@ class ShelvedPublisher(Publisher):
         return self.fetch(station, shelf.name, period).with_columns(level=shelf.level)
 
 
-def wanted_period(name: str, request: Request) -> Period:
+def wanted_period(name: str, station: str, request: Request) -> Period:
     """With every reading of the first slot, and from further back for a piece that has been failing."""
-    return Period(min(request.since, request.behind.get(name, request.since)) - request.step + STEP, request.until)
+    since = request.returned.get(station, datetime.max) if request.returned else request.since
+    return Period(min(since, request.behind.get(name, since)) - request.step + STEP, request.until)
 
 
 def wanted_slots(request: Request, length: timedelta) -> Iterator[tuple[str, Period]]:

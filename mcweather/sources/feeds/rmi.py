@@ -38,8 +38,9 @@ class Rmi(Publisher):
 
     def pieces(self, stations: Sequence[str], request: Request) -> Iterator[Piece]:
         for station in stations:
-            period = wanted_period(station, request)
-            yield Piece(station, period, partial(self._fetch, station, period))
+            period = wanted_period(station, station, request)
+            if period.start <= period.end:
+                yield Piece(station, period, partial(self._fetch, station, period))
 
     def _fetch(self, station: str, period: Period) -> pl.DataFrame:
         flags = pl.col("quality_flags")

@@ -24,7 +24,7 @@ try:
 
     from mcweather.sources.feeds.publisher import STEP, Piece, Publisher
 except ImportError as error:
-    raise MissingExtraError('National feeds need wetterdienst. Install it: pip install "mcweather[feeds]"') from error
+    raise MissingExtraError('National feeds need wetterdienst. In a clone, run: pip install ".[feeds]"') from error
 
 PUBLISHERS = {"rmi": "Rmi", "meteoswiss": "MeteoSwiss", "dwd": "Dwd", "knmi": "Knmi", "geosphere": "GeoSphere"}
 # A station whose record ended longer ago is read only if it is named.

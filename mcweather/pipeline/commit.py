@@ -1,0 +1,63 @@
+"""Store a period's result, sparing the final months, and follow what has changed beyond the period's ends."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from mcweather.core.observations import Observations
+from mcweather.core.times import TICK, Period, ceil, floor, utc
+from mcweather.flags import REJECTING, Status
+from mcweather.outputs.archive import month_end, months_between
+from mcweather.pipeline import planning
+from mcweather.pipeline.planning import MARGIN
+from mcweather.store import series, work
+from mcweather.store.axes import Axes, read_sensors, sensor_ids
+from mcweather.store.database import Transaction
+from mcweather.store.network import NetworkStore
+from mcweather.store.observations import with_whole_totals
+
+
+def commit_variable(
+    tx: Transaction,
+    store: NetworkStore,
+    result: xr.Dataset,
+    name: str,
+    checked: Observations,
+    run: int,
+    final: Collection[str],
+) -> None:
+    """A `final` month keeps its estimates, unless an observation, flag or status of this variable has changed."""
+    period, caused = Period(*map(utc, result.indexes["time"][[0, -1]])), []
+    for month in months_between(*period):
+        part, spared = result.sel(time=slice(month.start_time + TICK, month_end(month))), str(month) in final
+        caused.append(series.store_variable(tx, store, part, name, run, only_for_cause=spared))
+        if caused[-1].any() or not spared:
+            work.mark_stale(tx, month)
+    work.complete(tx, name, period)
+
+    before = Period(period.start - MARGIN, period.start - store.step)
+    after = Period(period.end + store.step, period.end + MARGIN)
+    # A change at an end of the period, such as the end of a long outage, need not stop there.
+    unsettled = [
+        with_whole_totals(tx, side) for side, changed in ((before, caused[0][0]), (after, caused[-1][-1])) if changed
+    ]
+    unsettled += [found for side in (before, after) for found in _misjudged(tx, store, checked, name, side)]
+    aligned = (Period(floor(start, store.step), ceil(end, store.step)) for start, end in unsettled)
+    planning.extend(tx, store, name, aligned)
+
+
+def _misjudged(
+    tx: Transaction, store: NetworkStore, checked: Observations, name: str, side: Period
+) -> Iterator[Period]:
+    """Where the stored series has other observations than these, or rejects others: a freeze has been confirmed."""
+    seen = checked.part(slice(*np.searchsorted(checked.times, np.array([side.start, side.end + TICK], "M8[us]"))))
+    if not len(seen.times):
+        return
+    axes, found = Axes(pd.DatetimeIndex(seen.times), pd.Index(seen.ids, dtype=object), store.step), seen.series[name]
+    stored = series.read_variable(tx, sensor_ids(read_sensors(tx), name, axes), axes).matrices
+    raw = np.where(stored["status"] == Status.OBSERVED, stored["value"], stored["original"])
+    differs = ~np.isclose(raw, found.raw, rtol=1e-9, equal_nan=True) | ((stored["qc"] ^ found.qc) & REJECTING > 0)
+    if len(times := axes.times[differs.any(axis=1)]):
+        yield Period(utc(times[0]) - planning.REACH, utc(times[-1]) + planning.REACH)

@@ -1,0 +1,54 @@
+"""Where each sensor's readings begin, end and break off. Asked per sensor, each is one step into the primary key."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+import pandas as pd
+
+from mcweather.core.times import ALL_TIME, Period
+from mcweather.store.database import Transaction
+
+
+class _Extent(NamedTuple):
+    station: str
+    variable: str
+    first_time: datetime
+    last_time: datetime
+
+
+class Outage(NamedTuple):
+    """From one reading to the next."""
+
+    station: str
+    start: datetime
+    end: datetime
+
+
+def first_and_last(tx: Transaction, period: Period = ALL_TIME) -> pd.DataFrame:
+    """station, variable, first_time and last_time of each sensor with readings in the period."""
+    within = f"BETWEEN {tx.stamp(period.start)} AND {tx.stamp(period.end)}"
+    ends = f"{_nearest('min', within)}, {_nearest('max', within)}"
+    rows = tx.records(_Extent, f"SELECT station, variable, {ends} FROM sensors s WHERE network_id = :network")
+    return pd.DataFrame([row for row in rows if row.first_time], columns=_Extent._fields)
+
+
+def stamps_within(tx: Transaction, period: Period) -> Period | None:
+    """The network's first and last stamp in the period."""
+    found = first_and_last(tx, period)
+    ends = found["first_time"].min(), found["last_time"].max()
+    return Period(*(end.to_pydatetime() for end in ends)) if len(found) else None
+
+
+def outages(tx: Transaction, time: datetime, condition: str, **parameters: str) -> list[Outage]:
+    """Each sensor's around `time`, if the reading that ends it meets a condition on qualifier `q` or delivery `d`."""
+    ending = (
+        "FROM observations o LEFT JOIN qualifiers q ON q.id = o.qualifier_id JOIN deliveries d ON d.id = o.delivery_id "
+        f"WHERE sensor_id = s.id AND time >= {tx.stamp(time)} ORDER BY time LIMIT 1"
+    )
+    ends = f"{_nearest('max', f'< {tx.stamp(time)}')}, {_nearest('min', f'>= {tx.stamp(time)}')}"
+    query = f"SELECT station, {ends} FROM sensors s WHERE network_id = :network AND (SELECT {condition} {ending})"
+    return [outage for outage in tx.records(Outage, query, **parameters) if outage.start]
+
+
+def _nearest(extreme: str, times: str) -> str:
+    return f"(SELECT {extreme}(time) FROM observations WHERE sensor_id = s.id AND time {times})"
