@@ -33,7 +33,7 @@ CREATE TABLE revisions (
     sensor_id INTEGER NOT NULL,
     delivery_id INTEGER NOT NULL,
     qualifier_id INTEGER,
-    dropped_by INTEGER,  -- the later delivery from the same file or source that no longer says so
+    dropped_by INTEGER,  -- the later delivery under the same name that no longer says so
     superseded_at ${stamp}  -- NULL for a repeat
 );
 CREATE INDEX revisions_by_slot ON revisions (sensor_id, time);

@@ -27,6 +27,10 @@ def own_intervals(times: Ints, grid: Grid) -> Ints:
 
     coarse = (count >= 2) & (count * (span // grid.step - 1) >= LEAST_LOST) & (DAY_MS % span == 0)
     evident = np.select([span < grid.step, span == grid.step], [count >= 3, count >= 2], coarse)
+    # A gauge that loses every third row has no run of steps, but single ones close together.
+    single = np.flatnonzero(span == grid.step)
+    close = np.flatnonzero(single[2:] - single[:-2] <= 6)
+    evident[single[np.r_[close, close + 1, close + 2]]] = True
     for length in np.unique(span[evident])[1:]:
         own, finer = np.flatnonzero(evident & (span == length)), np.flatnonzero(evident & (span < length))
         before, after = _either_side(first[own], first[finer], last[finer])

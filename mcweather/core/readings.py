@@ -76,6 +76,15 @@ def in_order(readings: np.ndarray, *ties: np.ndarray) -> tuple[np.ndarray, Mask]
     return readings, np.append((sensors == 0) & (times == 0), False)[: len(readings)]
 
 
+def precedence(sensors: Ints, times: Ints, levels: Ints) -> Ints:
+    """The order that puts the reading that counts last among those of its sensor and time, given oldest first.
+
+    That is the latest, unless it is less checked than one before. One of level 0, which is none, overrules all before.
+    """
+    order = np.lexsort((times, sensors))
+    return order[np.lexsort((levels[order], np.cumsum(levels[order] == 0), times[order], sensors[order]))]
+
+
 @dataclass
 class Timeline:
     """The stamps of all rows, blank ones too, in memory that depends only on the days."""

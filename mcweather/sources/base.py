@@ -7,7 +7,7 @@ Readings, a row per value, in each variable's own units. They are stored as they
     value     float; a category's position; NaN is never a withdrawal
     qc        optional: bits of `flags.GIVEN`
     flag      optional: the provider's own quality flag, as text
-    level     optional: how far the provider has checked the value; a lower level never replaces a higher
+    level     optional: how far the provider has checked the value; from 1; a lower level never replaces a higher
     retracted optional: true withdraws the stored value
     form, interval_seconds  optional: as in `core.readings`
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mcweather.core.arrays import Ints
-from mcweather.core.steps import to_ms, to_times
+from mcweather.core.steps import NO_TIME, to_ms, to_times
 from mcweather.core.times import Period
 from mcweather.store.database import Transaction
 
@@ -102,7 +102,11 @@ def _add_partitions(tx: Transaction, table: str, times: pd.Series) -> None:
 
 def _python_values(column: pd.Series, stamped: bool) -> list:
     if column.dtype.kind == "M" and stamped:
-        return np.where(column.isna(), None, to_ms(column)).tolist() if column.hasnans else to_ms(column).tolist()
+        return (
+            to_ms(column).tolist()
+            if not column.hasnans
+            else [None if ms == NO_TIME else ms for ms in to_ms(column).tolist()]
+        )
     if column.dtype.kind == "M":
         codes, times = pd.factorize(column)
         return np.array([*times.strftime("%Y-%m-%d %H:%M:%S"), None], object)[codes].tolist()

@@ -1,8 +1,7 @@
 """Every reading that a delivery gave is a claim on its sensor and time. Which one counts follows from all of them.
 
 The claim that counts is in `observations`, and the others in `revisions`. A claim is void once its delivery is
-withdrawn, or a later one from the same file or source has dropped it. Of the rest the latest counts, unless it is
-less checked than the one before.
+withdrawn, or a later one under the same name has dropped it. The rest rank by `readings.precedence`.
 """
 
 from collections.abc import Collection, Iterator
@@ -12,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mcweather.core.arrays import Ints
+from mcweather.core.readings import precedence
 from mcweather.core.steps import DAY_MS, to_ms, to_times
 from mcweather.core.times import DAY, Period, utc
 from mcweather.store import series, work
@@ -83,7 +83,8 @@ class Ledger:
         query = f"SELECT id, coalesce(in_place_of, id), {WITHDRAWN} FROM deliveries d WHERE id IN ({named})"
         facts = pd.DataFrame(self.tx.execute(query).all(), columns=["id", "place", "withdrawn"]).set_index("id")
         standing = facts.index[~facts["withdrawn"].astype(bool)]
-        return claims.join(read_qualifiers(self.tx).drop(columns="flag"), "qualifier_id").assign(
+        qualifiers = read_qualifiers(self.tx).drop(columns="flag").fillna(0).astype(np.int32)
+        return claims.join(qualifiers, "qualifier_id").assign(
             place=claims["delivery_id"].map(facts["place"]),
             void=~claims["delivery_id"].isin(standing) | claims["dropped_by"].isin(standing),
         )
@@ -128,10 +129,9 @@ class Ledger:
 
 
 def _winners(claims: pd.DataFrame) -> pd.DataFrame:
-    """Sorted so that the claim that counts is its slot's last. One without a level overrules all before it."""
+    """Sorted so that the claim that counts is its slot's last."""
     valid = claims[~claims["void"]]
-    valid = valid.assign(round=valid["level"].isna().cumsum())
-    valid = valid.sort_values([*SLOT, "round", "level"], na_position="first", kind="stable")
+    valid = valid.iloc[precedence(*(valid[name].to_numpy() for name in (*SLOT, "level")))]
     # A mere repeat leaves the stored row where it is.
     stays = valid["counts"] & agree(valid, beside(valid, valid), "qualifier_id")
     return pd.concat([valid, valid[stays]])

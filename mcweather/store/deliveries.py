@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mcweather.core.arrays import Ints
+from mcweather.core.readings import precedence
 from mcweather.core.steps import to_ms, to_times
 from mcweather.core.times import Period, now
 from mcweather.store.axes import read_sensors
@@ -194,9 +195,9 @@ def _store_state(tx: Transaction, source: str, delivery: Delivery) -> None:
 
 
 def _as_claims(tx: Transaction, store: NetworkStore, table: pd.DataFrame) -> pd.DataFrame:
-    """One for each slot, in the order of the primary key: the most checked, and among those the last."""
+    """The one that counts on each slot, in the order of the primary key."""
     ids, time = _sensor_ids(tx, store, table), to_ms(table["time"])
-    order = np.lexsort((table["level"].to_numpy(np.int16, na_value=0), time, ids))
+    order = precedence(ids, time, table["level"].to_numpy(np.int16, na_value=0))
     order = order[np.r_[(np.diff(ids[order]) != 0) | (np.diff(time[order]) != 0), True]]
     columns = {
         "sensor_id": ids,

@@ -86,15 +86,16 @@ class Entry:
         vacant = beside(new, held)["label"].isna()
         self._append(new[vacant])
         new, own = new[~vacant], self._own(held)
-        said = beside(new, own)
+        # A source that is asked again and again repeats itself under any name.
+        said = beside(new, pd.concat([self._own(held, "NOT this.is_file AND NOT d.is_file"), own]))
         same = agree(new, said)
         # Amounts that an earlier release derived from a counter stay, or the first of them would be lost.
         counted = (new["form"] & int(Form.COUNTER) > 0) & (said["form"] == 0)
-        passed = ((new["level"] < said["level"]).fillna(False).astype(bool) | counted) & (not self.reread)
+        passed = ((new["level"] > 0) & (new["level"] < said["level"]) | counted) & (not self.reread)
         annotated = same & ~passed & (new["qualifier_id"] != said["qualifier_id"])
         amended, notes = held.copy(), ["qualifier_id", "level", "interval_seconds"]
         for name in notes:
-            amended.loc[said["label"][annotated].astype(int), name] = new[name][annotated].array
+            amended.loc[said["label"][annotated].astype(int), name] = new[name][annotated].to_numpy()
 
         fresh = self._without_surplus_repeats(new[~same & ~passed], held)
         self._new_readings += [_digests(fresh)] if self.former else []
@@ -113,12 +114,11 @@ class Entry:
         self.replaced += len(dropped)
         self.recorded |= len(dropped) + len(fresh) > 0
 
-    def _own(self, held: pd.DataFrame) -> pd.DataFrame:
-        """The valid claims of this file; or, if it is no file, of its source."""
+    def _own(self, held: pd.DataFrame, condition: str = "d.name = this.name") -> pd.DataFrame:
+        """The valid claims of this source's deliveries `d` that meet the condition."""
         query = (
             "SELECT d.id FROM deliveries d JOIN deliveries this ON this.id = :number AND d.source = this.source "
-            "AND d.is_file = this.is_file AND (d.name = this.name OR NOT d.is_file) "
-            f"WHERE d.id IN ({id_list(held['delivery_id'].unique())})"
+            f"WHERE {condition} AND d.id IN ({id_list(held['delivery_id'].unique())})"
         )
         own = self.ledger.tx.execute(query, number=self.number).scalars().all()
         return held[held["delivery_id"].isin(own) & ~held["void"]]

@@ -223,7 +223,7 @@ def count_statuses(store: NetworkStore, period: Period) -> dict[str, dict[str, i
             lengths = spans["end_time"].clip(upper=period.end) - spans["start_time"].clip(lower=period.start)
             covered = int((lengths // store.step + 1).sum())
             query = f"SELECT status, count(*) FROM series_values WHERE {slots_where(tx, ids, period)} GROUP BY status"
-            listed = dict.fromkeys(Status, 0) | dict(tx.execute(query).tuples().all())
+            listed = dict.fromkeys(Status, 0) | dict(map(tuple, tx.execute(query)))
             listed[Status.OBSERVED] += covered - sum(listed.values())
             listed[Status.MISSING] += cells - covered
             counts[name] = {word: listed[Status(code)] for code, word in words(Status).items()}

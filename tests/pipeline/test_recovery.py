@@ -1,8 +1,4 @@
-import multiprocessing
-import os
-import pkgutil
 import shutil
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from threading import Event
@@ -17,7 +13,7 @@ from mcweather.pipeline import health, night, period
 from mcweather.pipeline.ingest import ingest
 from mcweather.pipeline.summary import RunFailed
 from mcweather.store import runs, stretches
-from mcweather.store.runs import close_run
+from tests.kills import run_until_killed
 from tests.pipeline.conftest import PRODUCTION, task
 
 # The run dies just after each of these, in the order of a night.
@@ -73,26 +69,6 @@ def assert_alike(service, twin):
     archives = [each.archived().drop_vars(["air_temperature_run", "air_pressure_run"]) for each in (service, twin)]
     xr.testing.assert_equal(*archives)
     assert verify(service.network.archive) == []
-
-
-def run_until_killed(work, place):
-    def doomed():
-        owner, _, name = place.replace(":", ".").rpartition(".")
-        owner = pkgutil.resolve_name(owner)
-        real = getattr(owner, name)
-
-        def fatal(*arguments, **options):
-            real(*arguments, **options)
-            if real is not close_run or arguments[2] != "interrupted":
-                os.kill(os.getpid(), signal.SIGKILL)
-
-        setattr(owner, name, fatal)
-        work()
-
-    process = multiprocessing.get_context("fork").Process(target=doomed)
-    process.start()
-    process.join()
-    assert process.exitcode == -signal.SIGKILL, place
 
 
 def test_a_run_killed_at_each_step(service, second_night):

@@ -84,7 +84,6 @@ class Reader:
         columns |= {name: rows[name] for name in ("value", "qc")}
         if self.spool.flags:
             columns["flag"] = pd.Categorical.from_codes(rows["flag"], list(self.spool.flags))
-        columns |= {"level": rows["level"]} if self.declared.flags.levels else {}
         optional = ("form", "interval_seconds", "level", "retracted")
         return pd.DataFrame(columns | {name: rows[name] for name in optional if rows[name].any()})
 

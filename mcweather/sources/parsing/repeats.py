@@ -7,7 +7,7 @@ import numpy as np
 
 from mcweather.core.arrays import Ints
 from mcweather.core.messages import quote
-from mcweather.core.readings import in_order
+from mcweather.core.readings import in_order, precedence
 from mcweather.core.runs import run_bounds
 from mcweather.core.steps import DAY_MS, HOUR_MS, MINUTE_MS, format_stamp
 from mcweather.errors import InputError, Setting
@@ -49,10 +49,11 @@ def _place(readings: np.ndarray, rows: Ints) -> bool:
 
 
 def without_repeats(readings: np.ndarray, spool: Spool, tally: Counter[str], *, refuse: bool) -> np.ndarray:
-    """Sorted by series and time, with the most checked, and then the last read, of those that share both."""
-    readings, repeated = in_order(readings, readings["level"])
+    """Sorted by series and time, with the one that counts of those that share both."""
+    readings, repeated = in_order(readings)
     if not repeated.any():
         return readings
+    readings = readings.take(precedence(readings["sensor"], readings["time"], readings["level"]))
     differ = (
         repeated[:-1] & (np.diff(readings["value"]) != 0) & ~readings["retracted"][1:] & ~readings["retracted"][:-1]
     )
