@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from math import inf
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from mcweather.errors import ConfigError
 
@@ -97,8 +97,8 @@ class Variable(BaseModel):
     magnitude: str | None = None
     # Logarithmic in its relation to the other variables, as humidity is to temperature.
     logarithmic: bool = False
-    # Whether its level says what kind of weather it is, so that other variables' station models should see it.
-    tells_weather: bool = True
+    # Whether its level says what kind of weather it is, so that `auto`'s station models of other variables see it.
+    use_as_predictor: bool = Field(default=True, validation_alias=AliasChoices("use_as_predictor", "tells_weather"))
     checks: Thresholds = Thresholds()
 
     @model_validator(mode="before")
@@ -201,7 +201,7 @@ VARIABLES = {
             long_name="Air pressure at the station",
             standard_name="surface_air_pressure",
             units="hPa",
-            tells_weather=False,
+            use_as_predictor=False,
             aggregation="point",
             limits=(450, 1100),
             possible=(450, 1100),

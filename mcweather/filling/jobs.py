@@ -111,7 +111,7 @@ class Jobs:
             step_minutes=self.checked.step_minutes,
             sites=self.columns.sites[columns],
             covariates=matrices,
-            table=self.settings.known_variables,
+            variables=self.settings.known_variables,
             doubted=parts[job.name].doubted,
         )
         solved = solve(problem, silent, self.method, self.settings)

@@ -20,10 +20,19 @@ from mcweather.errors import ConfigError
 from mcweather.flags import METHODS
 from mcweather.variables import VARIABLES, Variable
 
+# Floors for what a constant series makes zero. TINY suits double precision, and TINY_SINGLE single precision;
+# TINY_VARIANCE is for squares, and SMALLEST only keeps a logarithm or a ratio finite.
+TINY, TINY_SINGLE, TINY_VARIANCE, SMALLEST = 1e-9, 1e-6, 1e-12, 1e-30
+
+Indices = tuple[Ints, ...]  # the instants and stations of some cells, as `np.nonzero` gives them
+
 
 @dataclass(frozen=True)
 class Problem:
-    """One variable in one window. Every station has an observation in it; an instant may have none."""
+    """One variable in one window. Every station has an observation in it; an instant may have none.
+
+    Every matrix has the shape (instants, stations).
+    """
 
     variable: Variable
     values: Floats  # trusted observations, NaN elsewhere
@@ -32,9 +41,16 @@ class Problem:
     step_minutes: float
     sites: Sites
     covariates: Mapping[str, Floats] = field(default_factory=dict)  # the other variables, shaped like `values`
-    table: Mapping[str, Variable] = field(default_factory=lambda: VARIABLES)  # what the covariates are
+    variables: Mapping[str, Variable] = field(default_factory=lambda: VARIABLES)  # what the covariates are
     # Observations that only disagree with the neighbours: not to be learned from, but a gap beside one must meet it.
     doubted: Floats | None = None
+
+    def __post_init__(self) -> None:
+        shape = len(self.times), len(self.sites)
+        own = {"values": self.values, "wanted": self.wanted, "doubted": self.doubted}
+        for name, matrix in (*own.items(), *self.covariates.items()):
+            if matrix is not None and matrix.shape != shape:
+                raise ValueError(f"{name} has the shape {matrix.shape}, but the times and sites make {shape}.")
 
     @cached_property
     def observed(self) -> Mask:
@@ -44,6 +60,10 @@ class Problem:
     def reporting(self) -> Mask:
         """The instants that have any observation."""
         return np.asarray(self.observed.any(1))
+
+    @property
+    def steps_per_hour(self) -> float:
+        return 60 / self.step_minutes
 
     @property
     def steps_per_day(self) -> int:
@@ -59,7 +79,7 @@ class Problem:
         """What a gap's estimates should join up with."""
         return self.values if self.doubted is None else np.where(self.observed, self.values, self.doubted)
 
-    def part(self, rows: slice = slice(None), columns: Ints | Mask | slice = slice(None)) -> "Problem":
+    def part(self, rows: Mask | slice = slice(None), columns: Ints | Mask | slice = slice(None)) -> "Problem":
         """The same problem on fewer instants or stations."""
         return replace(
             self,

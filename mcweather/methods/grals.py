@@ -3,36 +3,32 @@
 from itertools import islice
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from scipy import sparse
-from scipy.sparse.csgraph import laplacian
 
 from mcweather.core.arrays import Floats
-from mcweather.methods.base import Estimate, MethodOptions, Problem
+from mcweather.methods.base import TINY, Estimate, Problem
 from mcweather.methods.bridge import bridge
-from mcweather.methods.graphs import lag_graph, neighbour_graph
+from mcweather.methods.graphs import GraphOptions, graph_penalty
 from mcweather.methods.lowrank.anomalies import network_level
 from mcweather.methods.lowrank.factors import sweeps
 
-MISS_MEMORY_MINUTES = 60
+# The step for which `lambda_time` is meant.
+REFERENCE_MINUTES = 10
 # Keeps the systems solvable when a λ is zero.
 LEAST_LAMBDA = 1e-7
 
 
-class Options(MethodOptions):
+class Options(GraphOptions):
     rank: int = Field(default=20, ge=1, le=100)
     lambda_time: float = Field(default=10, ge=0)
     lambda_space: float = Field(default=1, ge=0)
     lambda_a: float = Field(default=2, ge=0)
     lambda_b: float = Field(default=2, ge=0)
-    neighbours: int = Field(default=4, ge=1, le=64)
-    weighted: bool = True
-    altitude_limit: float | None = Field(default=None, ge=0)
-    lags: tuple[PositiveInt, ...] = (1,)
-    lag_decay: bool = True
     # Fit anomalies of unit size, with spatial weights of mean 1 and `lambda_time` meant for 10-minute steps, so
     # that one set of λ serves every variable and network. Off, the values and weights are taken as they are.
     centre: bool = True
+    # Carry the residuals at a gap's edges into it, fading over an hour.
     bridge: bool = True
     sweeps: int = Field(default=6, ge=1, le=1000)
 
@@ -61,20 +57,14 @@ SEARCH = {
 
 def penalties(problem: Problem, options: Options) -> tuple[sparse.csr_array, sparse.csr_array]:
     """λ_L · Laplacian + λ · I, for the instants and for the stations."""
-    time = lag_graph(len(problem.times), lags=options.lags, decay=options.lag_decay)
-    space = neighbour_graph(
-        problem.sites, neighbours=options.neighbours, weighted=options.weighted, altitude_limit=options.altitude_limit
-    )
+    time, space = graph_penalty(problem, options, unit_links=options.centre)
     if options.centre:
-        time = time * (10 / problem.step_minutes)
-        space = space / (space.data.mean() if space.nnz else 1)
+        time = time * (REFERENCE_MINUTES / problem.step_minutes)
+    return _with_ridge(time, options.lambda_a), _with_ridge(space, options.lambda_b)
 
-    def penalty(graph: sparse.csr_array, smoothness: float, size: float) -> sparse.csr_array:
-        return sparse.csr_array(
-            smoothness * laplacian(graph) + max(size, LEAST_LAMBDA) * sparse.eye_array(graph.shape[0])
-        )
 
-    return penalty(time, options.lambda_time, options.lambda_a), penalty(space, options.lambda_space, options.lambda_b)
+def _with_ridge(penalty: sparse.csr_array, ridge: float) -> sparse.csr_array:
+    return sparse.csr_array(penalty + max(ridge, LEAST_LAMBDA) * sparse.eye_array(penalty.shape[0]))
 
 
 def estimate(problem: Problem, options: Options) -> Estimate:
@@ -82,10 +72,10 @@ def estimate(problem: Problem, options: Options) -> Estimate:
     scale = 1.0
     if options.centre:
         level = np.add.outer(*network_level(problem.values))
-        scale = float(np.sqrt(np.nanmean((problem.values - level) ** 2))) + 1e-9
+        scale = float(np.sqrt(np.nanmean((problem.values - level) ** 2))) + TINY
     solver = sweeps((problem.values - level) / scale, *penalties(problem, options), rank=options.rank)
     a, b = next(islice(solver, options.sweeps - 1, None))
     fitted = level + scale * a @ b.T
     if options.bridge:
-        fitted = bridge(problem.edges, fitted, memory_steps=MISS_MEMORY_MINUTES / problem.step_minutes)
+        fitted = bridge(problem.edges, fitted, memory_steps=problem.steps_per_hour)
     return Estimate(fitted)

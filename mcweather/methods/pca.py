@@ -7,7 +7,7 @@ from pydantic import Field
 
 from mcweather.core.arrays import Floats, Mask
 from mcweather.methods.base import Estimate, MethodOptions, Problem
-from mcweather.methods.lowrank.completion import complete_anomalies, components, supported_rank
+from mcweather.methods.lowrank.anomalies import complete_anomalies, components, supported_rank
 
 
 class Options(MethodOptions):

@@ -16,7 +16,8 @@ from scipy.linalg import cho_solve_banded, cholesky_banded
 
 from mcweather.core.arrays import Floats, Mask
 from mcweather.methods.base import Estimate, Problem
-from mcweather.methods.lowrank.completion import GraphOptions, Roughness, complete_anomalies, components, supported_rank
+from mcweather.methods.graphs import GraphOptions, GraphPenalty, graph_penalty
+from mcweather.methods.lowrank.anomalies import complete_anomalies, components, supported_rank
 from mcweather.methods.lowrank.grassmann import minimise
 
 
@@ -38,12 +39,12 @@ SEARCH = {
 
 
 def estimate(problem: Problem, options: Options) -> Estimate:
-    return complete_anomalies(problem, partial(solve, roughness=Roughness.of(problem, options), options=options))
+    return complete_anomalies(problem, partial(solve, penalty=graph_penalty(problem, options), options=options))
 
 
-def solve(values: Floats, observed: Mask, roughness: Roughness, options: Options) -> Floats:
+def solve(values: Floats, observed: Mask, penalty: GraphPenalty, options: Options) -> Floats:
     """A minimiser Z, for `values` that are zero where not `observed`."""
-    objective = Objective(values, np.where(observed, 1, options.regularisation**2), roughness)
+    objective = Objective(values, np.where(observed, 1, options.regularisation**2), penalty)
     start = components(values)[1][:, : supported_rank(options.rank, observed)]
     fit = minimise(partial(Fit, objective), start, iterations=options.iterations, tolerance=options.tolerance)
     return fit.scores @ fit.basis.T
@@ -55,11 +56,11 @@ class Objective:
 
     values: Floats
     weights: Floats
-    roughness: Roughness
+    penalty: GraphPenalty
 
     def curve(self, matrix: Floats) -> Floats:
         """Q applied to `matrix`."""
-        return self.weights * matrix + self.roughness.gradient(matrix)
+        return self.weights * matrix + self.penalty.gradient(matrix)
 
 
 class Fit:
@@ -95,11 +96,11 @@ class Fit:
 
     def _bands(self) -> Floats:
         """The lower bands of the normal equations for W: a block per instant, linked by the temporal graph."""
-        basis, roughness = self.basis, self.objective.roughness
-        rank, links = basis.shape[1], sparse.tril(roughness.time).tocoo()
+        basis, penalty = self.basis, self.objective.penalty
+        rank, links = basis.shape[1], sparse.tril(penalty.time).tocoo()
         lags = links.row - links.col
         bands = np.zeros((max(rank, rank * lags.max(initial=0) + 1), len(self.objective.values), rank))
-        spatial = basis.T @ (roughness.space @ basis)
+        spatial = basis.T @ (penalty.space @ basis)
         for band in range(rank):
             products = basis[:, band:] * basis[:, : rank - band]
             bands[band, :, : rank - band] = self.objective.weights @ products + np.diagonal(spatial, band)

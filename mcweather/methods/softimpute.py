@@ -12,7 +12,8 @@ from pydantic import Field
 
 from mcweather.core.arrays import Floats, Mask
 from mcweather.methods.base import Estimate, Problem
-from mcweather.methods.lowrank.completion import GraphOptions, Roughness, complete_anomalies, components
+from mcweather.methods.graphs import GraphOptions, GraphPenalty, graph_penalty
+from mcweather.methods.lowrank.anomalies import complete_anomalies, components
 
 
 class Options(GraphOptions):
@@ -31,17 +32,18 @@ SEARCH = {
 
 
 def estimate(problem: Problem, options: Options) -> Estimate:
-    return complete_anomalies(problem, partial(solve, roughness=Roughness.of(problem, options), options=options))
+    return complete_anomalies(problem, partial(solve, penalty=graph_penalty(problem, options), options=options))
 
 
-def solve(values: Floats, observed: Mask, roughness: Roughness, options: Options) -> Floats:
+def solve(values: Floats, observed: Mask, penalty: GraphPenalty, options: Options) -> Floats:
     """The minimiser Z, for `values` that are zero where not `observed`."""
-    step = 1 / (1 + roughness.curvature)
+    # No eigenvalue of a Laplacian is above twice its largest degree.
+    step = 1 / (1 + 2 * float(penalty.time.diagonal().max() + penalty.space.diagonal().max()))
     threshold = step * options.shrinkage * np.sqrt(components(values)[0][0])
     current = ahead = values
     run = 0
     for _ in range(options.iterations):
-        gradient = observed * (ahead - values) + roughness.gradient(ahead)
+        gradient = observed * (ahead - values) + penalty.gradient(ahead)
         previous, current = current, soft_threshold(ahead - step * gradient, threshold)
         descent = current - ahead
         # One step moves the gaps by about the threshold at most, so convergence is judged against that.

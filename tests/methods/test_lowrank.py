@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from mcweather.core.sites import Sites
 from mcweather.methods import pca, rtrmc, softimpute
 from mcweather.methods.base import Problem, load_method
-from mcweather.methods.lowrank.completion import Roughness
+from mcweather.methods.graphs import graph_penalty
 from mcweather.methods.lowrank.grassmann import minimise, retract
 from mcweather.variables import VARIABLES
 
@@ -58,7 +58,7 @@ def test_pca_recovers_a_low_rank_matrix(shrink):
 def test_exact_recovery_of_a_low_rank_matrix(module, options):
     truth, values, observed = low_rank(80, 30, 3)
     options = module.Options(**options)
-    completed = module.solve(values, observed, Roughness.of(problem_of(values), options), options)
+    completed = module.solve(values, observed, graph_penalty(problem_of(values), options), options)
     np.testing.assert_allclose(completed, truth, atol=1e-3 if module is softimpute else 1e-6)
 
 
@@ -67,7 +67,7 @@ def test_softimpute_matches_a_factorised_solution(graph):
     """The nuclear norm is the least ½(‖A‖² + ‖B‖²) over Z = ABᵀ, which a general optimiser can solve."""
     _, values, observed = low_rank(12, 6, 2, noise=0.3)
     options = softimpute.Options(shrinkage=0.1, tolerance=1e-9, iterations=5000, **graph)
-    roughness, weight = Roughness.of(problem_of(values), options), 0.1 * np.linalg.norm(values, 2)
+    roughness, weight = graph_penalty(problem_of(values), options), 0.1 * np.linalg.norm(values, 2)
 
     def product(x):
         return x[:72].reshape(12, 6) @ x[72:].reshape(6, 6)
@@ -83,7 +83,7 @@ def test_softimpute_matches_a_factorised_solution(graph):
 @pytest.fixture(params=GRAPHS)
 def objective(request):
     _, values, observed = low_rank(25, 9, 3, noise=0.5)
-    roughness = Roughness.of(problem_of(values), rtrmc.Options(**request.param))
+    roughness = graph_penalty(problem_of(values), rtrmc.Options(**request.param))
     return rtrmc.Objective(values, np.where(observed, 1, 0.3**2), roughness)
 
 
@@ -96,7 +96,7 @@ def test_rtrmc_solves_the_other_factor_exactly(objective):
 
     def cost(scores):
         z = scores.reshape(25, 3) @ basis.T
-        return np.sum(objective.weights * (z - objective.values) ** 2) / 2 + roughness_cost(objective.roughness, z)
+        return np.sum(objective.weights * (z - objective.values) ** 2) / 2 + roughness_cost(objective.penalty, z)
 
     fit, best = rtrmc.Fit(objective, basis), minimize(cost, np.zeros(75))
     assert fit.cost == pytest.approx(best.fun)
@@ -130,7 +130,7 @@ def test_trust_region_descends_to_a_critical_point_from_anywhere(objective):
 
 def test_rtrmc_without_gaps_is_the_truncated_svd():
     values = np.random.default_rng(0).normal(size=(25, 9))
-    objective = rtrmc.Objective(values, np.ones_like(values), Roughness.of(problem_of(values), rtrmc.Options()))
+    objective = rtrmc.Objective(values, np.ones_like(values), graph_penalty(problem_of(values), rtrmc.Options()))
     fit = minimise(lambda basis: rtrmc.Fit(objective, basis), random_basis(4), iterations=50, tolerance=1e-9)
     assert fit.cost == pytest.approx(np.sum(np.linalg.svd(values)[1][3:] ** 2) / 2)
 

@@ -60,7 +60,7 @@ def instruments(problem: Problem, completed: dict[str, Floats]) -> Iterator[Inst
 
 def _as_numbers(problem: Problem) -> Iterator[tuple[str, Floats]]:
     for name, values in problem.covariates.items():
-        variable = problem.table.get(name)
+        variable = problem.variables.get(name)
         if variable and variable.kind == "direction":
             speed, angle = problem.covariates.get(variable.magnitude or "", 1.0), np.radians(values)
             yield f"{name} east", np.sqrt(speed) * np.sin(angle)
@@ -68,7 +68,7 @@ def _as_numbers(problem: Problem) -> Iterator[tuple[str, Floats]]:
         elif variable and variable.kind == "amount":
             wetness = recent(np.sqrt(np.nan_to_num(values)), 60 / problem.step_minutes)
             yield name, np.where(np.isnan(values), np.nan, wetness)
-        elif not variable or (variable.kind != "categorical" and variable.tells_weather):
+        elif not variable or (variable.kind != "categorical" and variable.use_as_predictor):
             yield name, linearised(variable, values)
 
 

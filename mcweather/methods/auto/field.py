@@ -28,16 +28,14 @@ def complete(problem: Problem, *, prior_weight: float) -> Completion:
     """Instants at which nothing reports are left out of the fit, and interpolated."""
     reporting = problem.reporting
     sites = place_by_resemblance(problem.sites, problem.values)
-    dense = replace(
-        problem, values=problem.values[reporting], times=problem.times[reporting], sites=sites, doubted=None
-    )
+    dense = replace(problem, sites=sites, covariates={}, doubted=None).part(reporting)
     matrices, columns = [dense.values], [np.arange(len(sites))]
     if name := _related(problem):
-        other = linearised(problem.table.get(name), problem.covariates[name][reporting])
+        other = linearised(problem.variables.get(name), problem.covariates[name][reporting])
         columns.append(np.flatnonzero(np.isfinite(other).mean(0) > LEAST_COVERAGE))
         matrices.append(other[:, columns[1]])
     starts = [
-        grals.estimate(replace(dense, values=values, sites=sites[site]), START).values
+        grals.estimate(replace(dense.part(columns=site), values=values), START).values
         for values, site in zip(matrices, columns, strict=True)
     ]
     variable = np.repeat(np.arange(len(columns)), [len(site) for site in columns])

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from mcweather.core.arrays import Floats, Mask
 from mcweather.core.compiled import compiled
-from mcweather.methods.lowrank.anomalies import network_level
+from mcweather.methods.lowrank.anomalies import components, network_level
 
 # A factor is improved until its gradient has shrunk by this much, or for this many steps.
 REDUCTION, MOST_STEPS = 0.1, 25
@@ -25,8 +25,8 @@ def objective(values: Floats, a: Floats, b: Floats, time: sparse.csr_array, spac
 def first_factors(values: Floats, rank: int) -> tuple[Floats, Floats]:
     """The truncated SVD, with the gaps at the network's level, shared evenly between the factors."""
     filled = np.where(np.isfinite(values), values, np.add.outer(*network_level(values)))
-    power, directions = np.linalg.eigh(filled.T @ filled)
-    scale, directions = np.maximum(power[::-1][:rank], 1e-9) ** 0.25, directions[:, ::-1][:, :rank]
+    squares, vectors = components(filled)
+    scale, directions = np.maximum(squares[:rank], 1e-9) ** 0.25, vectors[:, :rank]
     return filled @ directions / scale, directions * scale
 
 
@@ -54,8 +54,8 @@ def _balance(a: Floats, b: Floats, time: sparse.csr_array, space: sparse.csr_arr
     if (sizes[:, 0] <= 1e-10 * sizes[:, -1]).any():
         return a, b  # a component has died out, and the valley has no floor along it
     left, right = np.linalg.cholesky(penalties)
-    u, strength, vt = np.linalg.svd(left.T @ right)
-    return a @ (right @ vt.T / np.sqrt(strength)), b @ (left @ u / np.sqrt(strength))
+    u, singular, vt = np.linalg.svd(left.T @ right)
+    return a @ (right @ vt.T / np.sqrt(singular)), b @ (left @ u / np.sqrt(singular))
 
 
 class _Factor:
@@ -77,10 +77,10 @@ class _Factor:
             self.diagonal[[0, -1]] += self.link
 
     def improve(self, factor: Floats, other: Floats) -> Floats:
-        strengths, basis = np.linalg.eigh(other.T @ other)
+        eigenvalues, basis = np.linalg.eigh(other.T @ other)
         x, other = factor @ basis, other @ basis
-        chains = _factorise(self.coverage, strengths.clip(0), self.diagonal, self.link)
-        _descend(x, self.known @ other, (other, strengths, self.gaps, self.penalty), chains, self.link)
+        chains = _factorise(self.coverage, eigenvalues.clip(0), self.diagonal, self.link)
+        _descend(x, self.known @ other, (other, eigenvalues, self.gaps, self.penalty), chains, self.link)
         return x @ basis.T
 
 
@@ -123,11 +123,11 @@ def _add(total: Floats, scale: float, term: Floats) -> None:
 @_compiled
 def _multiply(x: Floats, system: tuple) -> Floats:
     """The Hessian times x: that of a matrix without gaps, less the gaps' part, plus the penalty's."""
-    other, strengths, gaps, (starts, columns, weights) = system
+    other, eigenvalues, gaps, (starts, columns, weights) = system
     product, rank = np.empty_like(x), x.shape[1]
     for row in range(len(x)):
         for k in range(rank):
-            product[row, k] = x[row, k] * strengths[k]
+            product[row, k] = x[row, k] * eigenvalues[k]
         for at in range(starts[row], starts[row + 1]):
             linked, weight = columns[at], weights[at]
             for k in range(rank):
@@ -142,12 +142,12 @@ def _multiply(x: Floats, system: tuple) -> Floats:
 
 
 @_compiled
-def _factorise(coverage: Floats, strengths: Floats, diagonal: Floats, link: float) -> Floats:
+def _factorise(coverage: Floats, eigenvalues: Floats, diagonal: Floats, link: float) -> Floats:
     """The inverse pivots of each component's tridiagonal matrix, after a row of zeros."""
-    pivots = np.zeros((len(diagonal) + 1, len(strengths)))
+    pivots = np.zeros((len(diagonal) + 1, len(eigenvalues)))
     for row in range(len(diagonal)):
-        for k in range(len(strengths)):
-            pivots[row + 1, k] = 1 / (coverage[row] * strengths[k] + diagonal[row] - link * link * pivots[row, k])
+        for k in range(len(eigenvalues)):
+            pivots[row + 1, k] = 1 / (coverage[row] * eigenvalues[k] + diagonal[row] - link * link * pivots[row, k])
     return pivots
 
 
