@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import binary_dilation
 
 from mcweather.core.arrays import Floats, Ints
-from mcweather.core.runs import gap_depth
+from mcweather.core.runs import gap_depth, steps_to_observations
 from mcweather.errors import MissingExtraError, SolverError
 from mcweather.filling.calibration import DEPTHS, PRIOR_HOLDOUTS, Cells, error_factors
 from mcweather.filling.draft import Draft
@@ -15,18 +15,20 @@ from mcweather.filling.physics import physical
 from mcweather.filling.validation import ALONE, LONG, Validation, gap_kinds, split, wanted_gaps
 from mcweather.flags import Method, Reason
 from mcweather.methods.autoencoder.options import Options
-from mcweather.methods.autoencoder.peers import find_peers, nearest_report
 from mcweather.methods.autoencoder.stations import estimate_cells, informed
-from mcweather.methods.base import Estimate, Estimator, Problem
+from mcweather.methods.base import TINY_VARIANCE, Estimate, Estimator, Problem
 from mcweather.methods.bridge import bridge
+from mcweather.methods.similarity import similar_stations
 
 log = logging.getLogger(__name__)
 
 # How far a report of a category is evidence by itself.
 OWN_REPORT_HOURS = 3
 NEIGHBOUR_KM = 100
+# With fewer observations there is nothing to train on.
 MIN_EXAMPLES = 100
-BRIDGE_MINUTES = 60
+# One more holdout is counted, with this chance of being wrong, so that no category is called certain; nor surely wrong.
+PRIOR_CHANCE, HIGHEST_CHANCE = 0.5, 0.99
 # One column is learned from many rows, which a smaller network does as well.
 QUICK = Options(steps=500, batch=128, width=64, members=2)
 
@@ -78,10 +80,10 @@ def _offer_nearest_state(result: Draft, problem: Problem, validation: Validation
     real, tried = _nearest_states(problem), _nearest_states(validation.problem)
     depth, tried_depth = _depth_classes(problem), _depth_classes(validation.problem)
     both = validation.choosing & np.isfinite(tried[0] + tried[1])
-    own_misses, vote_misses = (
+    own_errors, vote_errors = (
         np.bincount(tried_depth[both], (states != validation.truth)[both], len(DEPTHS) + 1) for states in tried
     )
-    vote_first = vote_misses < own_misses
+    vote_first = vote_errors < own_errors
     rival = validation.problem.values.copy()
     for is_vote, states, tried_states in zip((False, True), real, tried, strict=True):
         chance = _holdout_error(problem, states, validation, tried_states)
@@ -96,8 +98,15 @@ def _nearest_states(problem: Problem) -> tuple[Floats, Floats]:
     """In each wanted cell, the station's own nearest report and its neighbours' vote; NaN where out of reach."""
     recent = gap_depth(problem.observed) * problem.step_minutes <= 60 * OWN_REPORT_HOURS
     vote, cells = np.full(recent.shape, np.nan), np.nonzero(problem.wanted)
-    vote[cells], _ = find_peers(problem, within_km=NEIGHBOUR_KM).vote(problem.values, cells)
-    return np.where(problem.wanted & recent, nearest_report(problem.values), np.nan), vote
+    vote[cells], _ = similar_stations(problem, within_km=NEIGHBOUR_KM).vote(problem.values, cells)
+    return np.where(problem.wanted & recent, _nearest_report(problem.values), np.nan), vote
+
+
+def _nearest_report(values: Floats) -> Floats:
+    """For every cell, its station's nearest report in time; the earlier of two."""
+    back, ahead = steps_to_observations(np.isfinite(values))
+    instant = np.arange(len(values))[:, None] + np.where(back <= ahead, -back, ahead)
+    return np.take_along_axis(values, instant.clip(0, len(values) - 1).astype(int), 0)
 
 
 def _can_select(validation: Validation, wanted_kinds: Ints, worthwhile: tuple[int, ...]) -> bool:
@@ -109,11 +118,11 @@ def _can_select(validation: Validation, wanted_kinds: Ints, worthwhile: tuple[in
 
 def _select(result: Draft, problem: Problem, kinds: Ints, validation: Validation, rival: Estimator) -> None:
     """Offer the autoencoder's estimates for each kind of gap in which it beats `rival` on the holdouts."""
-    trial = validation.problem
+    held = validation.problem
     try:
-        tried, theirs = _autoencode(trial), rival(trial).values
+        tried, theirs = _autoencode(held), rival(held).values
         # Where the rival has no answer, the bar is the station's nearest report, however old.
-        theirs = np.where(np.isnan(theirs), nearest_report(trial.values), theirs)
+        theirs = np.where(np.isnan(theirs), _nearest_report(held.values), theirs)
         losses = _loss(validation, tried), _loss(validation, theirs)
         judged = {kind: (validation.kinds == kind) & np.isfinite(tried) for kind in np.unique(kinds[problem.wanted])}
         won = {kind: where for kind, where in judged.items() if validation.wins(*losses, where)}
@@ -135,7 +144,7 @@ def _autoencode(problem: Problem) -> Floats:
         return estimate_cells(problem, asked, QUICK)
     edges = problem.observed & binary_dilation(asked, np.ones((3, 1), bool))
     fitted = estimate_cells(problem, asked | edges, QUICK)
-    bridged = bridge(problem.values, fitted, memory_steps=BRIDGE_MINUTES / problem.step_minutes)
+    bridged = bridge(problem.values, fitted, memory_steps=problem.steps_per_hour)
     return np.where(asked, physical(lambda _: Estimate(bridged), problem).values, np.nan)
 
 
@@ -151,15 +160,14 @@ def _holdout_error(problem: Problem, values: Floats, validation: Validation, tri
     """
     held, wanted = np.isfinite(tried) & validation.measuring, np.isfinite(values)
     loss, is_state = _loss(validation, tried)[held], problem.variable.kind == "categorical"
-    # Half a miss is added, so that no estimate is called certain; with no holdouts the chance is even.
-    mean = (loss.sum() + 0.5) / (len(loss) + 1) if is_state else max(loss.mean(), 1e-12)
+    mean = (loss.sum() + PRIOR_CHANCE) / (len(loss) + 1) if is_state else max(loss.mean(), TINY_VARIANCE)
     cells = [
         Cells.of(source, mask, *([estimates[mask].astype(int)] if is_state else []))
         for source, mask, estimates in ((validation.problem, held, tried), (problem, wanted, values))
     ]
     expected = np.full(values.shape, np.nan)
     expected[wanted] = mean * error_factors(np.sqrt(loss / mean), cells[0], cells[1], PRIOR_HOLDOUTS) ** 2
-    return expected.clip(max=0.99) if is_state else np.sqrt(expected)
+    return expected.clip(max=HIGHEST_CHANCE) if is_state else np.sqrt(expected)
 
 
 def _depth_classes(problem: Problem) -> Ints:

@@ -105,7 +105,7 @@ def test_any_pattern_of_gaps_gets_finite_estimates_and_errors(seed, stations, st
 def test_the_field_gives_the_gaussian_conditional_mean():
     rng, steps = np.random.default_rng(0), 30
     precisions = [np.cov(rng.normal(size=(3, 9))) + np.eye(3) for _ in range(2)]
-    field = spectral.Field(np.array([0, 8, steps]), 1 / (1 + np.arange(steps)), precisions)
+    field = spectral.Precision(np.array([0, 8, steps]), 1 / (1 + np.arange(steps)), precisions)
     cosines = fft.dct(np.eye(steps), axis=0, norm="ortho")
     dense = sum(np.kron(np.outer(wave, wave), precisions[f >= 8] / field.spectrum[f]) for f, wave in enumerate(cosines))
     missing = rng.random((steps, 3)) < 0.3
@@ -129,7 +129,7 @@ def test_both_bridges_give_the_conditional_mean_of_an_autoregression(seed):
     np.testing.assert_allclose(simple[~observed, 0], weights @ miss[observed], atol=1e-5)
 
 
-def test_the_memory_of_a_miss_is_recovered():
+def test_the_memory_of_a_residual_is_recovered():
     shocks = np.random.default_rng(0).normal(size=20_000)
     miss = np.convolve(shocks, 0.8 ** np.arange(60), "same")[:, None]
     covariance = autocovariances(miss, 6)[0]

@@ -1,144 +1,140 @@
 """A Gaussian process per station, for what is not linear: cold pools, sun on one screen, shelter from one side.
 
-    k(t, t') = (linear(t, t') + 1) · (1 + radial(t, t')) + drift(t − t') + memory(t − t') + noise(t)
+It models the station's departure from its neighbours' mean, scaled to unit variance, with the kernel
 
-The linear kernel is a regression on the neighbours; times the radial one, its coefficients follow the weather.
-The constants are shared by all networks and variables. They were fitted by gradient descent on holdouts of
-temperature, humidity and wind speed, pooled over five networks.
+    k(t, t') = (1 + u_t·u_t') (1 + 1 / √(1 + ‖v_t − v_t'‖²))
+               + DRIFT exp(−|t − t'| / DRIFT_DAYS) + MEMORY exp(−|t − t'| / MEMORY_HOURS) + [t = t'] noise(t)
+
+u and v are the features, weighted for the linear and for the radial kernel. The linear one is a regression on the
+neighbours; times the radial one, its coefficients follow the weather. See Rasmussen and Williams, "Gaussian Processes
+for Machine Learning" (2006), chapters 2 and 4.
+
+The kernel's constants are shared by all networks and variables. They were fitted by gradient descent on holdouts of
+temperature, humidity and wind speed, pooled over five networks. `benchmarks/station_constants.py` fits them anew.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import lapack
 
 from mcweather.core.arrays import Floats, Ints
 from mcweather.core.compiled import compiled
-from mcweather.methods.auto.features import Features, Surroundings, around
-from mcweather.methods.base import Problem
+from mcweather.methods.auto.features import Features, Surroundings
+from mcweather.methods.base import TINY, Problem
+from mcweather.methods.covariates import smoothed
 
-
-@dataclass(frozen=True)
-class Scales:
-    """The weight of each group of features in one kernel, and the powers that share it out among neighbours."""
-
-    groups: dict[str, float | tuple[float, ...]]
-    likeness: float
-    leverage: float
-
-    def apply(self, features: Features) -> Floats:
-        share = features.likeness**self.likeness * (features.leverage + 0.15) ** self.leverage
-        share /= np.linalg.norm(share)
-        columns = [values * self.groups[name] for name, values in features.own.items()]
-        columns += [values * (share * self.groups[name]) for name, values in features.by_neighbour.items()]
-        return np.hstack(columns, dtype=np.float32, casting="same_kind")
-
-
-LINEAR = Scales(
-    {
-        "departure": 0.7,
-        "slow": 0.35,
-        "change": 0.37,
-        "ahead": 0.22,
-        "theirs": 0.6,
-        "course": (0.18, 0.6, 0.07, 0.13),
-        "weather": 0.19,
-        "instruments": 0.43,
-        "related": 0.76,
-        "field": 0.07,
-    },
-    likeness=0.85,
-    leverage=2.0,
-)
-RADIAL = Scales(
-    {
-        "departure": 0.43,
-        "slow": 0.85,
-        "change": 0.36,
-        "ahead": 0.19,
-        "theirs": 0.47,
-        "course": (0.22, 0.19, 0.24, 0.06),
-        "weather": 0.46,
-        "instruments": 0.37,
-        "related": 0.39,
-        "field": 0.1,
-    },
-    likeness=0.33,
-    leverage=0.43,
-)
-# Variances, in units of that of the station's departure.
+# Each pair below holds the value for the linear kernel, then that for the radial one.
+WEIGHTS = {
+    "departure": (0.7, 0.43),  # each neighbour minus the base
+    "slow": (0.35, 0.85),  # the same, smoothed
+    "change": (0.37, 0.36),  # each neighbour minus its past hour
+    "ahead": (0.22, 0.19),  # each neighbour's next hour minus its present
+    "related_nearby": (0.6, 0.47),  # each neighbour's related instrument minus their mean
+    "tendency": (0.18, 0.22),  # the base minus its past hours
+    "swing": (0.6, 0.19),  # the base minus its level
+    "level": (0.07, 0.24),  # the base, smoothed over much of a day
+    "coming": (0.13, 0.06),  # the base's next hour minus its present
+    "weather": (0.19, 0.46),  # each covariate's mean around the station
+    "instruments": (0.43, 0.37),  # the station's own covariates minus that mean
+    "related": (0.76, 0.39),  # the same for the related instrument
+    "expected": (0.07, 0.1),  # the departure that the network predicts
+}
+SIMILARITY_POWERS, LEVERAGE_POWERS = (0.85, 0.33), (2.0, 0.43)
+# Keeps some weight on a neighbour that a linear regression has no use for.
+LEVERAGE_FLOOR = 0.15
+# Variances, in units of that of the station's departure, and their time constants.
 DRIFT, DRIFT_DAYS = 0.012, 9
 MEMORY, MEMORY_HOURS = 0.045, 1.9
-NOISE, LEAST_NOISE = 0.7, 0.002
-UNSEEN = 1e9
+NOISE, USUAL_NOISE_SHARE, LEAST_NOISE = 0.7, 0.25, 0.002
+# The noise that takes an instant without an observation out of the fit, and a floor for the density of observations.
+UNSEEN, LEAST_DENSITY = 1e9, 1e-3
+# Memory is cut off at this many time constants, as single precision is slow on what is smaller still.
+LONGEST_DECAY = 30
+# The weather near the gaps is most like their own, so those instants are sampled more densely.
+NEAR_BOOST, NEAR_POWER = 2, 4
 
 
 def sample_rows(problem: Problem, count: int) -> Ints:
-    """About `count` of the instants that have observations, more densely near the gaps."""
+    """About `count` of the instants that have observations, with density ∝ 1 + NEAR_BOOST (1 − d)^NEAR_POWER.
+
+    d is the distance from the period of the gaps, as a share of the record.
+    """
     rows, wanted = np.flatnonzero(problem.reporting), np.flatnonzero(problem.wanted.any(1))
     if len(rows) <= count:
         return rows
     away = np.maximum(np.maximum(wanted[0] - rows, rows - wanted[-1]), 0) / len(problem.times)
-    density = 1 + 2 * (1 - away) ** 4
+    density = 1 + NEAR_BOOST * (1 - away) ** NEAR_POWER
     density = np.minimum(density * count / density.sum(), 1)
     return rows[np.flatnonzero(np.diff(np.floor(density.cumsum() + 0.5), prepend=0))]
 
 
 class StationModels:
-    """Fits any station's model on the instants of `sample`."""
+    """Fits any station's model on the S instants of `sample`."""
 
     def __init__(self, problem: Problem, surroundings: Surroundings, sample: Ints) -> None:
         self.problem, self.surroundings, self.sample = problem, surroundings, sample
         days = np.arange(len(problem.times), dtype=np.float32) / problem.steps_per_day
         self.drift = DRIFT * np.exp(-days / DRIFT_DAYS)
-        memory = MEMORY * np.exp(-np.minimum(24 * days / MEMORY_HOURS, 30))
-        self.drift_and_memory = self.drift + memory
+        self.drift_and_memory = self.drift + MEMORY * np.exp(-np.minimum(24 * days / MEMORY_HOURS, LONGEST_DECAY))
 
-    def predict(self, station: int, rows: Ints, field: Floats) -> Floats:
-        """The station's values in `rows`, without the short memory that only a gap's edges can tell.
-
-        `field` is what the learned graphs predict for the station from the others.
-        """
-        sample, both = self.sample, np.r_[self.sample, rows]
+    def inputs(self, station: int, rows: Ints, expected: Floats) -> tuple[Features, Floats, float]:
+        """The features of the sample followed by `rows`, and the mean (T,) and size that standardise the station."""
+        both = np.r_[self.sample, rows]
         features = self.surroundings.features(station, both)
-        departure = self.problem.values[sample, station] - features.base[sample]
-        centre, size = np.nanmean(departure), np.nanstd(departure) + 1e-9
-        features.own["field"] = ((field - features.base - centre)[both] / size)[:, None]
-        kernel = _Kernel(LINEAR.apply(features), RADIAL.apply(features), sample)
+        departure = self.problem.values[self.sample, station] - features.base[self.sample]
+        mean, size = features.base + np.nanmean(departure), np.nanstd(departure) + TINY
+        features.own["expected"] = ((expected - mean)[both] / size)[:, None]
+        return features, mean, size
 
-        covariance = kernel.rows(slice(len(sample)), sample, self.drift_and_memory)
-        covariance[np.diag_indices(len(sample))] += self._noise(station, field, size)
+    def local_variance(self, station: int, expected: Floats, size: float) -> Floats:
+        """q (S,): the mean square of the standardised leave-one-out residuals in the hour around each instant."""
+        observed, hour = self.problem.observed[:, station], self.problem.steps_per_hour
+        squares = np.nan_to_num((self.problem.values[:, station] - expected) / size) ** 2
+        return (smoothed(squares, hour) / (smoothed(observed * 1.0, hour) + LEAST_DENSITY))[self.sample].clip(0)
+
+    def predict(self, station: int, rows: Ints, expected: Floats) -> Floats:
+        """The station's values in `rows`. `expected` (T,) is what the network predicts for it.
+
+            p = mean + size · K_* K⁻¹ (y − mean) / size,   noise(t) = NOISE (q_t + USUAL_NOISE_SHARE q̄) + LEAST_NOISE
+
+        K is (S, S) and K_* is (rows, S). K_* lacks the short memory, which is left to the kriging of a gap's edges.
+        """
+        sample, seen = self.sample, self.problem.observed[self.sample, station]
+        features, mean, size = self.inputs(station, rows, expected)
+        u, v = (_weighted(features, kernel) for kernel in range(2))
+        covariance = _kernel(u, v, slice(len(sample)), sample, sample, self.drift_and_memory)
+        local = self.local_variance(station, expected, size)
+        noise = NOISE * (local + USUAL_NOISE_SHARE * local[seen].mean()) + LEAST_NOISE
+        covariance[np.diag_indices(len(sample))] += np.where(seen, noise, UNSEEN)
         try:
             root = _cholesky(covariance)
         except np.linalg.LinAlgError:
-            return field[rows]  # single precision has run out, on features with wild values
-        weights = lapack.spotrs(root.T, np.nan_to_num((departure - centre) / size))[0]
-        return features.base[rows] + centre + size * (kernel.rows(slice(len(sample), None), rows, self.drift) @ weights)
-
-    def _noise(self, station: int, field: Floats, size: float) -> Floats:
-        """Larger in the hours in which the station did what no neighbour explains."""
-        observed, hour = self.problem.observed[:, station], 60 / self.problem.step_minutes
-        squares = np.nan_to_num((self.problem.values[:, station] - field) / size) ** 2
-        unrest = (around(squares, hour) / (around(observed * 1.0, hour) + 1e-3))[self.sample].clip(0)
-        seen = observed[self.sample]
-        return np.where(seen, NOISE * (unrest + 0.25 * unrest[seen].mean()) + LEAST_NOISE, UNSEEN)
+            return expected[rows]  # single precision has run out, on features with wild values
+        weights = lapack.spotrs(root.T, np.nan_to_num((self.problem.values[sample, station] - mean[sample]) / size))[0]
+        return mean[rows] + size * (_kernel(u, v, slice(len(sample), None), rows, sample, self.drift) @ weights)
 
 
-class _Kernel:
-    """The kernel between any rows of the features and their first rows, which are those of `sample`."""
+def _weighted(features: Features, kernel: int) -> Floats:
+    """u for kernel 0, and v for kernel 1. A group's weight is shared out among the neighbours by
 
-    def __init__(self, linear: Floats, radial: Floats, sample: Ints) -> None:
-        length = (radial**2).sum(1, keepdims=True)
-        ones = np.ones_like(length)
-        # Extended so that one matrix product gives linear + 1, and another 1 + distance².
-        self.linear, self.sample = np.hstack([linear, ones]), sample
-        self.left, self.right = np.hstack([-2 * radial, length + 1, ones]), np.hstack([radial, ones, length])
+    share_j ∝ similarity_j^SIMILARITY_POWER (leverage_j + LEVERAGE_FLOOR)^LEVERAGE_POWER,   ‖share‖ = 1
+    """
+    share = features.similarity ** SIMILARITY_POWERS[kernel]
+    share *= (features.leverage + LEVERAGE_FLOOR) ** LEVERAGE_POWERS[kernel]
+    share /= np.linalg.norm(share)
+    columns = [values * WEIGHTS[name][kernel] for name, values in features.own.items()]
+    columns += [values * (share * WEIGHTS[name][kernel]) for name, values in features.by_neighbour.items()]
+    return np.hstack(columns, dtype=np.float32, casting="same_kind")
 
-    def rows(self, part: slice, instants: Ints, by_lag: Floats) -> Floats:
-        known = slice(len(self.sample))
-        product = self.linear[part] @ self.linear[known].T.copy()
-        _combine(product, self.left[part] @ self.right[known].T, instants, self.sample, by_lag)
-        return product
+
+def _kernel(u: Floats, v: Floats, part: slice, instants: Ints, sample: Ints, by_lag: Floats) -> Floats:
+    """k without its noise, between the features' rows `part` at `instants` and their first rows at `sample`."""
+    length, known = (v**2).sum(1, keepdims=True), slice(len(sample))
+    ones = np.ones_like(length)
+    # Extended so that one matrix product gives 1 + u·u', and another 1 + ‖v − v'‖².
+    u, left, right = np.hstack([u, ones]), np.hstack([-2 * v, length + 1, ones]), np.hstack([v, ones, length])
+    product = u[part] @ u[known].T.copy()
+    _combine(product, left[part] @ right[known].T, instants, sample, by_lag)
+    return product
 
 
 @compiled(fastmath=True, error_model="numpy")

@@ -1,54 +1,74 @@
-"""How much more uncertain than usual each instant is at each station."""
+"""The variance of an estimate's error, before the filling calibrates it on holdouts.
+
+    variance = kriging variance · volatility · absences · short record + silence
+
+Volatility comes from z²: each squared leave-one-out residual over its station's mean square. Every mean of z² is
+drawn towards a prior, as (Σ z² + pseudo-count · prior) / (count + pseudo-count).
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mcweather.core.arrays import Floats, Ints
 from mcweather.core.runs import steps_to_observations
-from mcweather.methods.auto.features import around
-from mcweather.methods.base import Problem
+from mcweather.methods.base import TINY_VARIANCE, Problem
+from mcweather.methods.covariates import smoothed
 
-MEMORY_HOURS = 1.5
-# One wild value should not mark a whole hour as restless.
-LARGEST_SQUARE = 16
-MOST_FROM_ABSENCES = 5
+# How long a restless spell lasts, and the largest z² that counts: one wild value should not mark a whole hour.
+MEMORY_HOURS, LARGEST_SQUARE = 1.5, 16
+# Pseudo-counts: in stations for the network's volatility and for one station's, and in days for an hour of the day.
+NETWORK_PSEUDO_COUNT, STATION_PSEUDO_COUNT, HOURLY_PSEUDO_DAYS = 2, 1, 8
+# Under 1, as a station shares only part of the network's volatility.
+NETWORK_POWER = 0.7
+# The largest factor for absent neighbours. A record of a few days has seen too little weather to know its error.
+MOST_FROM_ABSENCES, SHORT_RECORD_DAYS = 5, 3
 
 
-class Spread:
-    """Built from the surprises: each observation minus what the rest of the network predicted for it."""
+class ErrorVariance:
+    """From the completed `values` (T, N), the leave-one-out residuals (T, N) and the stations' precision P (N, N)."""
 
-    def __init__(self, problem: Problem, values: Floats, surprises: Floats, precision: Floats) -> None:
-        self.problem, self.memory = problem, MEMORY_HOURS * 60 / problem.step_minutes
-        squares = np.nan_to_num(surprises).astype(np.float32) ** 2
-        usual = squares.sum(0) / problem.observed.sum(0) + 1e-12
-        self.squares = np.minimum(squares / usual, LARGEST_SQUARE)
+    def __init__(self, problem: Problem, values: Floats, loo_residuals: Floats, precision: Floats) -> None:
+        self.problem, self.memory = problem, MEMORY_HOURS * problem.steps_per_hour
+        squares = np.nan_to_num(loo_residuals).astype(np.float32) ** 2
+        self.squares = np.minimum(squares / (squares.sum(0) / problem.observed.sum(0) + TINY_VARIANCE), LARGEST_SQUARE)
         self.hour = (24 * problem.days).astype(int) % 24
-        self.network = self._smoothed(self.squares.sum(1), problem.observed.sum(1), 1.0, 2)
-        self.network /= self._by_hour(self.squares.sum(1), problem.observed.sum(1))
+        pooled = self.squares.sum(1), problem.observed.sum(1)
+        self.network = self._local_mean(*pooled, 1.0, NETWORK_PSEUDO_COUNT) / self._hourly_mean(*pooled)
         root = np.sqrt(np.diag(precision))
         self.reliance = (precision / np.outer(root, root)) ** 2 - np.eye(len(root))
         self.silence = self._silence(values)
 
-    def variance(self, station: int, rows: Ints, usual: Floats) -> Floats:
-        """`usual`, widened by the hour, restless weather, absent neighbours and a short record."""
-        observed, squares = self.problem.observed, self.squares[:, station]
-        seen = observed[:, station]
-        unrest = self._smoothed(squares, seen, self._by_hour(squares, seen) * self.network**0.7, 1)
-        absences = 1 / np.maximum(1 - ~observed[rows] @ self.reliance[station], 1 / MOST_FROM_ABSENCES)
-        novelty = 1 + 3 / (1 + seen.sum() / self.problem.steps_per_day)
-        return usual * unrest[rows] * absences * novelty + self.silence[rows]
+    def at(self, station: int, rows: Ints, kriging_variance: Floats) -> Floats:
+        """The variance in `rows` at station i, whose factors are
 
-    def _smoothed(self, total: Floats, count: NDArray, prior: Floats | float, worth: float) -> Floats:
-        return (around(total * 1.0, self.memory).clip(0) + worth * prior) / (around(count * 1.0, self.memory) + worth)
+        volatility   = the local mean of z², with the prior: its mean at that hour · the network's^NETWORK_POWER
+        absences     = 1 / (1 − Σ_j P_ij² / (P_ii P_jj)), over the stations j that are out too
+        short record = 1 + SHORT_RECORD_DAYS / (1 + days observed)
+        """
+        squares, seen = self.squares[:, station], self.problem.observed[:, station]
+        prior = self._hourly_mean(squares, seen) * self.network**NETWORK_POWER
+        volatility = self._local_mean(squares, seen, prior, STATION_PSEUDO_COUNT)
+        absences = 1 / np.maximum(1 - ~self.problem.observed[rows] @ self.reliance[station], 1 / MOST_FROM_ABSENCES)
+        short_record = 1 + SHORT_RECORD_DAYS / (1 + seen.sum() / self.problem.steps_per_day)
+        return kriging_variance * volatility[rows] * absences * short_record + self.silence[rows]
 
-    def _by_hour(self, total: Floats, count: NDArray) -> Floats:
-        worth = 8 * self.problem.steps_per_day / 24
-        return ((np.bincount(self.hour, total, 24) + worth) / (np.bincount(self.hour, count, 24) + worth))[self.hour]
+    def _local_mean(self, total: Floats, count: NDArray, prior: Floats | float, pseudo_count: float) -> Floats:
+        """(T,): the mean of z² within MEMORY_HOURS or so of each instant."""
+        total, count = (smoothed(series * 1.0, self.memory) for series in (total, count))
+        return (total.clip(0) + pseudo_count * prior) / (count + pseudo_count)
+
+    def _hourly_mean(self, total: Floats, count: NDArray) -> Floats:
+        """(T,): the mean of z² at each instant's hour of the day, with the prior 1."""
+        pseudo_count = HOURLY_PSEUDO_DAYS * self.problem.steps_per_day / 24
+        total, count = (np.bincount(self.hour, series, 24) + pseudo_count for series in (total, count))
+        return (total / count)[self.hour]
 
     def _silence(self, values: Floats) -> Floats:
-        """Where nothing reports, the weather itself is unknown: a random walk between the reports around."""
+        """(T,): where nothing reports, the weather itself is unknown, and is taken for a Brownian bridge.
+
+        Its variance is rate · ab / (a + b), at a steps after one report and b before the next.
+        """
         reporting = self.problem.reporting
-        rows = np.flatnonzero(reporting)
-        rate = np.mean(np.diff(values[rows].mean(1)) ** 2 / np.diff(rows))
+        rate = np.mean(np.diff(values[reporting].mean(1)) ** 2 / np.diff(np.flatnonzero(reporting)))
         before, after = steps_to_observations(reporting)
         return rate * ~reporting / (1 / np.maximum(before, 1) + 1 / np.maximum(after, 1))

@@ -15,7 +15,7 @@ def estimate(problem: Problem, options: Options) -> Estimate:
     """An instant at which nothing else was measured gives the network no input, and is interpolated in time."""
     asked = problem.wanted & informed(problem)
     if options.published:
-        rows = problem.observed.any(1) | asked.any(1)
+        rows = problem.reporting | asked.any(1)
         values = np.full(asked.shape, np.nan)
         values[rows] = complete(problem.values[rows], np.zeros(len(problem.sites), int), options)
     else:

@@ -12,7 +12,7 @@ import torch
 from torch.nn.functional import silu
 
 from mcweather.core.arrays import Floats, Ints, Mask
-from mcweather.methods.autoencoder.encoding import Units, in_chunks, tensor
+from mcweather.methods.autoencoder.encoding import Units, predict_asked, tensor
 from mcweather.methods.autoencoder.options import Options
 
 # Beyond this many encoded inputs, training takes a sample of the rows.
@@ -22,6 +22,8 @@ FOLDS = 8
 RAMPS = 8
 SNAPSHOTS = 10
 LARGEST_LOGIT = 30
+# The running mean of the weights reaches back over about the last one in this many steps.
+AVERAGING = 8
 
 Weights = Sequence[torch.Tensor]
 
@@ -62,21 +64,17 @@ def reconstruct(cells: Floats, levels: Ints, asked: Mask, groups: Ints, options:
     encoding = Encoding(cells, levels, np.asarray(asked.any(0)))
     rows = rng.permutation(np.flatnonzero(np.isfinite(cells[:, encoding.targets]).any(1)))
     rows = rows[: MAX_TRAINING_INPUTS // len(encoding.input_column)]
-    lessons = Lessons(cells[rows], encoding, options.hidden_share, rng)
+    batches = Batches(cells[rows], encoding, options.hidden_share, rng)
     training, checking = _split(groups[rows], options.members, rng)
-    snapshots = list(_train(lessons, training, options, rng))
-    inputs, truth, scored = lessons.draw(checking)
+    snapshots = list(_train(batches, training, options, rng))
+    inputs, truth, scored = batches.draw(checking)
     errors = [(encoding.losses(_forward(weights, inputs), truth) * scored).sum((0, 1)) for weights in snapshots]
     best = torch.stack(errors).numpy().argmin(0)
-    found = []
-    for rows in in_chunks(np.flatnonzero(asked.any(1))):
-        estimates = _predict(snapshots, best, encoding, cells[rows])
-        found.append(estimates[asked[rows][:, encoding.targets]])
-    return np.concatenate(found)
+    return predict_asked(lambda some: _predict(snapshots, best, encoding, some), cells, asked[:, encoding.targets])
 
 
-class Lessons:
-    """Rows with some of their cells hidden: always one target, and each other cell by chance."""
+class Batches:
+    """Training batches: rows with some of their cells hidden: always one target, and each other cell by chance."""
 
     def __init__(self, cells: Floats, encoding: Encoding, hidden_share: float, rng: np.random.Generator) -> None:
         self.encoding, self.hidden_share, self.rng = encoding, hidden_share, rng
@@ -106,20 +104,20 @@ def _split(groups: Ints, members: int, rng: np.random.Generator) -> tuple[list[I
     return [np.flatnonzero(~rows) for rows in kept_from], np.array(checking)
 
 
-def _train(lessons: Lessons, training: list[Ints], options: Options, rng: np.random.Generator) -> Iterator[Weights]:
+def _train(batches: Batches, training: list[Ints], options: Options, rng: np.random.Generator) -> Iterator[Weights]:
     """Snapshots of a running mean of the weights, closer together early on, when small tables are at their best."""
-    weights = _initial_weights(lessons.inputs.shape[1], lessons.truth.shape[1], options, rng)
+    weights = _initial_weights(batches.inputs.shape[1], batches.truth.shape[1], options, rng)
     optimiser = torch.optim.AdamW(weights, options.learning_rate, weight_decay=options.weight_decay, fused=True)
     mean = [weight.detach().clone() for weight in weights]
     stops = set(np.ceil(options.steps * np.linspace(0, 1, SNAPSHOTS + 1) ** 2))
-    batches = np.stack([rng.choice(rows, (options.steps, options.batch)) for rows in training], axis=1)
-    for step, rows in enumerate(batches, start=1):
-        inputs, truth, scored = lessons.draw(rows)
+    schedule = np.stack([rng.choice(rows, (options.steps, options.batch)) for rows in training], axis=1)
+    for step, rows in enumerate(schedule, start=1):
+        inputs, truth, scored = batches.draw(rows)
         optimiser.zero_grad()
-        (lessons.encoding.losses(_forward(weights, inputs), truth) * scored).mean().backward()
+        (batches.encoding.losses(_forward(weights, inputs), truth) * scored).mean().backward()
         optimiser.step()
         for average, weight in zip(mean, weights, strict=True):
-            average.lerp_(weight.detach(), 8 / (step + 7))
+            average.lerp_(weight.detach(), AVERAGING / (step + AVERAGING - 1))
         if step in stops:
             yield [average.clone() for average in mean]
 

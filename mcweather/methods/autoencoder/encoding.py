@@ -1,11 +1,12 @@
 """Between a table's cells and a network's units."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from mcweather.core.arrays import Floats, Ints
+from mcweather.core.arrays import Floats, Ints, Mask
 
 # Rows encoded at once when predicting.
 CHUNK = 4096
@@ -49,5 +50,8 @@ def tensor(values: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(np.ascontiguousarray(values, np.float32))
 
 
-def in_chunks(rows: Ints) -> list[Ints]:
-    return np.split(rows, range(CHUNK, len(rows), CHUNK))
+def predict_asked(predict: Callable[[Floats], Floats], cells: Floats, asked: Mask) -> Floats:
+    """`predict(cells)[asked]`, some rows at a time."""
+    rows = np.flatnonzero(asked.any(1))
+    chunks = np.split(rows, range(CHUNK, len(rows), CHUNK))
+    return np.concatenate([predict(cells[chunk])[asked[chunk]] for chunk in chunks])

@@ -12,7 +12,7 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from mcweather.core.arrays import Floats, Ints, Mask
-from mcweather.methods.autoencoder.encoding import Units, in_chunks, tensor
+from mcweather.methods.autoencoder.encoding import Units, predict_asked, tensor
 from mcweather.methods.autoencoder.options import Options
 
 Layers = list[tuple[torch.Tensor, torch.Tensor]]
@@ -32,11 +32,11 @@ def reconstruct(cells: Floats, levels: Ints, asked: Mask, options: Options) -> F
         gradients = torch.autograd.grad(cost(_logits(layers, encoded), encoded, observed, categorical), parameters)
         for parameter, gradient in zip(parameters, gradients, strict=True):
             parameter.detach().sub_(gradient, alpha=options.learning_rate)
-    found = []
-    for rows in in_chunks(np.flatnonzero(asked.any(1))):
-        output = _logits(layers, tensor(units.encode(cells[rows]))).sigmoid()
-        found.append(units.decode(output.detach().numpy())[asked[rows]])
-    return np.concatenate(found)
+
+    def predict(some: Floats) -> Floats:
+        return units.decode(_logits(layers, tensor(units.encode(some))).sigmoid().detach().numpy())
+
+    return predict_asked(predict, cells, asked)
 
 
 def initial_layers(size: int, rng: np.random.Generator) -> Layers:

@@ -3,12 +3,12 @@
 import numpy as np
 
 from mcweather.core.arrays import Floats, Mask
-from mcweather.core.runs import steps_to_observations
 from mcweather.methods.autoencoder.completion import complete
 from mcweather.methods.autoencoder.options import Options
-from mcweather.methods.autoencoder.peers import Cells, Peers, find_peers, ratio
-from mcweather.methods.base import Problem
-from mcweather.variables import VARIABLES
+from mcweather.methods.base import Indices, Problem
+from mcweather.methods.bridge import gap_edges
+from mcweather.methods.covariates import encode
+from mcweather.methods.similarity import Similar, ratio, similar_stations
 
 MAX_EXAMPLES = 30_000
 # The ground and the air remember the last hours' weather.
@@ -16,7 +16,7 @@ RECENT_MINUTES = (30, 60, 120, 180, 270, 360)
 # Rows this close in time are too alike to check each other.
 GROUP_HOURS = 6
 
-Column = tuple[Floats, int]  # the cells, and the number of categories or 0
+Feature = tuple[Floats, int]  # the cells, and the number of categories or 0
 
 
 def own_covariates(problem: Problem) -> Mask:
@@ -41,15 +41,15 @@ def estimate_cells(problem: Problem, asked: Mask, options: Options) -> Floats:
     like = np.unravel_index(np.concatenate([rng.choice(queries, len(examples)), queries]), asked.shape)
     truth = np.concatenate([problem.values[cells][: len(examples)], np.full(len(queries), np.nan)])
 
-    peers = find_peers(problem)
+    similar = similar_stations(problem)
     base: Floats
     if problem.variable.kind == "categorical":
         levels = int(np.nanmax(problem.values)) + 1
-        base, columns = np.zeros(len(truth)), _category_columns(problem, peers, cells, like, levels)
+        base, columns = np.zeros(len(truth)), _category_columns(problem, similar, cells, like, levels)
     else:
         levels = 0
-        base, columns = _number_columns(problem, peers, cells, truth)
-    columns = [(truth - base, levels), *columns, *_covariate_columns(problem, peers, cells, like)]
+        base, columns = _number_columns(problem, similar, cells, truth)
+    columns = [(truth - base, levels), *columns, *_covariate_columns(problem, similar, cells, like)]
     columns += _place_and_time_columns(problem, cells)
 
     filled = complete(
@@ -63,63 +63,46 @@ def estimate_cells(problem: Problem, asked: Mask, options: Options) -> Floats:
     return values
 
 
-def _number_columns(problem: Problem, peers: Peers, cells: Cells, truth: Floats) -> tuple[Floats, list[Column]]:
-    """Each station's regression on its peers' mean, from which the network learns the departure; and their readings."""
+def _number_columns(problem: Problem, similar: Similar, cells: Indices, truth: Floats) -> tuple[Floats, list[Feature]]:
+    """Each station's regression on the similar ones' mean, whose residual the network learns; and their readings."""
     station = cells[1]
-    readings = peers.read(problem.values, cells) + peers.offset[station]
-    mean = peers.mean(readings, cells)
+    readings = similar.read(problem.values, cells) + similar.offset[station]
+    mean = similar.mean(readings, cells)
     normal = np.nanmean(problem.values, 0)[station]
     anomaly = np.nan_to_num(mean - normal)
     above = np.bincount(station, np.nan_to_num(anomaly * (truth - normal)))
     below = np.bincount(station, anomaly**2 * np.isfinite(truth))
     slope = np.clip(np.nan_to_num(ratio(above.astype(float), below.astype(float)), nan=1), 0, 1)
     base = normal + slope[station] * anomaly
-    hour_before = (np.maximum(cells[0] - max(round(60 / problem.step_minutes), 1), 0), station)
-    earlier = peers.mean(peers.read(problem.values, hour_before) + peers.offset[station], cells)
+    hour_before = (np.maximum(cells[0] - max(round(problem.steps_per_hour), 1), 0), station)
+    earlier = similar.mean(similar.read(problem.values, hour_before) + similar.offset[station], cells)
     return base, [(column, 0) for column in (mean, mean - earlier, *(readings.T - mean))]
 
 
-def _category_columns(problem: Problem, peers: Peers, cells: Cells, like: Cells, levels: int) -> list[Column]:
-    """The peers' vote, and the station's reports on either side of the gap with their distances."""
-    vote, share = peers.vote(problem.values, cells)
+def _category_columns(problem: Problem, similar: Similar, cells: Indices, like: Indices, levels: int) -> list[Feature]:
+    """The similar stations' vote, and the station's reports on either side of the gap with their distances."""
+    vote, share = similar.vote(problem.values, cells)
     columns = [(vote, levels), (share, 0)]
-    instant, station = cells
-    last = len(problem.values) - 1
-    for sign, steps in zip((-1, 1), steps_to_observations(problem.observed), strict=True):
-        start = (instant + sign * steps[like]).clip(0, last).astype(int)
-        distance = steps[like] + steps[start, station]
-        edge = instant + sign * distance
-        found = (edge >= 0) & (edge <= last) & (distance > 0)
-        report = problem.values[edge.clip(0, last).astype(int), station]
-        columns += [(np.where(found, report, np.nan), levels), (np.log(np.where(found, distance, np.nan)), 0)]
+    for report, steps in gap_edges(problem.values, cells, like):
+        steps = np.where(np.isfinite(steps) & (steps > 0), steps, np.nan)
+        columns += [(np.where(np.isnan(steps), np.nan, report), levels), (np.log(steps), 0)]
     return columns
 
 
-def _covariate_columns(problem: Problem, peers: Peers, cells: Cells, like: Cells) -> list[Column]:
-    """Of each other variable: the station's value or else its peers', their difference, and its recent change."""
+def _covariate_columns(problem: Problem, similar: Similar, cells: Indices, like: Indices) -> list[Feature]:
+    """Of each other variable: the station's value or else the similar ones', their difference, and its change."""
     instant, station = cells
     lags = np.ceil(np.array(RECENT_MINUTES) / problem.step_minutes).astype(int)
     columns = []
-    for values in _covariates(problem):
+    for values in (matrix for name in sorted(problem.covariates) for matrix in encode(problem, name)):
         own = np.where(np.isfinite(values[like]), values[cells], np.nan)
-        around = peers.mean(peers.read(values, cells), cells)
+        around = similar.mean(similar.read(values, cells), cells)
         past = values[np.maximum(instant[:, None] - lags, 0), station[:, None]]
         recent = ratio(np.nansum(past, 1), np.isfinite(past).sum(1))
         columns += [np.where(np.isnan(own), around, own), own - around, own - recent]
     return [(column, 0) for column in columns]
 
 
-def _covariates(problem: Problem) -> list[Floats]:
-    """In the order of their names, with a direction as its two components."""
-    matrices: list[Floats] = []
-    for name, values in sorted(problem.covariates.items()):
-        circular = name in VARIABLES and VARIABLES[name].kind == "direction"
-        matrices += [np.sin(np.radians(values)), np.cos(np.radians(values))] if circular else [values]
-    return matrices
-
-
-def _place_and_time_columns(problem: Problem, cells: Cells) -> list[Column]:
-    instant, station = cells
-    day_share = (problem.times - problem.times.astype("datetime64[D]")) / np.timedelta64(1, "D")
-    angle = 2 * np.pi * day_share[instant]
-    return [(station.astype(float), len(problem.sites)), (np.sin(angle), 0), (np.cos(angle), 0)]
+def _place_and_time_columns(problem: Problem, cells: Indices) -> list[Feature]:
+    angle = 2 * np.pi * (problem.days[cells[0]] % 1)
+    return [(cells[1].astype(float), len(problem.sites)), (np.sin(angle), 0), (np.cos(angle), 0)]

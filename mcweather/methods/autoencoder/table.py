@@ -20,7 +20,7 @@ MAX_UNITS = 2_000
 # Rarer labels are kept where observed, and are never an estimate.
 MAX_CATEGORIES = 100
 # A column of at least this many labels, nearly all different, holds names or ids.
-IDS_FROM = 10
+IDS_FROM, IDS_DISTINCT = 10, 0.9
 NUMBERS = ("floating", "integer", "mixed-integer-float")
 
 
@@ -36,13 +36,48 @@ class Column:
 def impute_table(
     frame: pd.DataFrame, *, categorical: Collection[Hashable] = (), preset: str = "default", **options: Any
 ) -> pd.DataFrame:
-    """A copy of `frame` with its missing cells estimated, and the same columns, index, dtypes and observed cells.
+    """Estimate the missing cells of a table of numbers, dates and categories. Needs torch.
 
     Numbers, dates and durations are continuous, and their estimates stay within the observed range. Text, booleans,
-    categoricals, columns of 0 and 1, and the columns named in `categorical` take one of their observed values.
-    A column that is empty, or holds ids or free text, is returned as it is, with a warning if it has gaps.
+    categoricals and columns of 0 and 1 take one of their observed values.
 
-    `preset="paper"` is the published form. `options` are the method's, such as `seed` and `steps`.
+    Parameters
+    ----------
+    frame : pandas.DataFrame
+        At most 50 million cells, and 2,000 wide with each category counted as a column.
+    categorical : collection of column names
+        Further columns to treat as categories, such as numeric codes.
+    preset : {"default", "paper"}
+        "paper" is the autoencoder as published.
+    **options
+        The autoencoder's, such as `seed` and `steps`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A copy with the same columns, index, dtypes and observed cells.
+
+    Raises
+    ------
+    InputError
+        If `frame` is no DataFrame, is too large, or lacks a column named in `categorical`.
+    ConfigError
+        If the preset or an option is unknown or out of range.
+    MissingExtraError
+        If there is something to learn and torch is not installed.
+
+    Warns
+    -----
+    UserWarning
+        If a column with gaps is empty, or holds ids or free text. It is returned as it is.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"depth": [0.0, 0.5, 20.0, 25.0] * 10, "ground": ["dry", "dry", "snow", "snow"] * 10})
+    >>> table.loc[[0, 3], "ground"] = None
+    >>> impute_table(table, steps=100).loc[[0, 3], "ground"].tolist()
+    ['dry', 'snow']
     """
     _, chosen = load_method("autoencoder", {"preset": preset, **options})
     categorical = [categorical] if isinstance(categorical, str) else list(categorical)
@@ -157,7 +192,7 @@ def _labels(series: pd.Series, *, declared: bool) -> Column | None:
         return None
     present, first, counts = np.unique(codes, return_index=True, return_counts=True)
     first, counts = first[present >= 0], counts[present >= 0]
-    if not declared and len(counts) >= max(IDS_FROM, 0.9 * counts.sum()):
+    if not declared and len(counts) >= max(IDS_FROM, IDS_DISTINCT * counts.sum()):
         return None
     commonest = np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]
     cells = pd.Index(commonest).get_indexer(codes)

@@ -1,0 +1,65 @@
+"""The other variables at the same stations, as numbers that a regression can use."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.signal import lfilter
+
+from mcweather.core.arrays import Floats
+from mcweather.methods.base import Problem
+from mcweather.variables import Variable
+
+# A logarithm is taken of at least this share of the upper limit, lest the lowest values decide the fit.
+LOG_FLOOR = 0.03
+# Each category costs a matrix, so only the commonest get one.
+MOST_CATEGORIES = 12
+
+
+def definition(problem: Problem, name: str) -> Variable:
+    """What the covariate `name` is. An undeclared one, such as a direction's component, is a plain number."""
+    return problem.variables.get(name) or Variable(name=name)
+
+
+def encode(problem: Problem, name: str) -> Iterator[Floats]:
+    """The covariate x called `name` as matrices (instants, stations), NaN where it is missing.
+
+    direction    √v sin x and √v cos x, with v its speed, or 1 if it has none
+    categorical  [x = c] for each category c that occurs, so that their order means nothing
+    amount       the mean of √x over the past hour or so: how wet it is
+    any other    see `linearised`
+    """
+    variable, values = definition(problem, name), problem.covariates[name]
+    if variable.kind == "direction":
+        speed, angle = problem.covariates.get(variable.magnitude or "", 1.0), np.radians(values)
+        yield from (np.sqrt(speed) * wave(angle) for wave in (np.sin, np.cos))
+    elif variable.kind == "categorical":
+        categories, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+        for category in categories[np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]]:
+            yield np.where(np.isnan(values), np.nan, values == category)
+    elif variable.kind == "amount":
+        yield np.where(np.isnan(values), np.nan, past_mean(np.sqrt(np.nan_to_num(values)), problem.steps_per_hour))
+    else:
+        yield linearised(variable, values)
+
+
+def linearised(variable: Variable, values: Floats) -> Floats:
+    """On the scale on which it relates to others most nearly in a straight line: ln x, √x if x ≥ 0, or x."""
+    if variable.logarithmic and np.isfinite(variable.limits[1]):
+        return np.log(np.maximum(values, LOG_FLOOR * variable.limits[1]))
+    return np.sqrt(values.clip(0)) if variable.limits[0] == 0 else values
+
+
+def past_mean(values: Floats, steps: float) -> Floats:
+    """The exponentially weighted mean down each column: y_t = a y_{t−1} + (1 − a) x_t, with a = exp(−1/steps)."""
+    keep = np.float32(np.exp(-1 / steps))
+    return lfilter(*np.array([[1 - keep, 0], [1, -keep]], np.float32), values - values[0], axis=0) + values[0]
+
+
+def future_mean(values: Floats, steps: float) -> Floats:
+    """`past_mean` with time reversed."""
+    return past_mean(values[::-1], steps)[::-1]
+
+
+def smoothed(values: Floats, steps: float) -> Floats:
+    """One after the other, which reaches both ways."""
+    return future_mean(past_mean(values, steps), steps)
