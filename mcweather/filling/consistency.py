@@ -1,6 +1,6 @@
 """Make the estimates of different variables agree with each other and with the observations."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -11,12 +11,14 @@ from mcweather.flags import Method
 
 # The Magnus formula over water, with the WMO's constants.
 MAGNUS, MAGNUS_DEGREES = 17.62, 243.12
-MOISTURE = ("air_temperature", "relative_humidity", "dew_point_temperature")
 # A station follows the formula if it beats the estimates by this much where all three were observed.
 BETTER_BY = 0.5
 # The misfit that rounded readings leave, which is about the same in °C and in percent.
 ROUNDING = 0.3
+# No derived value is called exact.
 LEAST_ERROR = 1e-3
+# In percent: the formula takes the logarithm of the humidity.
+LEAST_HUMIDITY = 1
 
 
 def _bounds(series: Mapping[str, Series]) -> list[tuple[str, str]]:
@@ -28,7 +30,7 @@ def _bounds(series: Mapping[str, Series]) -> list[tuple[str, str]]:
 
 def _moisture(series: Mapping[str, Series]) -> list[str]:
     by_meaning = {one.variable.standard_name: name for name, one in reversed(list(series.items()))}
-    return [by_meaning[meaning] for meaning in MOISTURE] if set(MOISTURE) <= set(by_meaning) else []
+    return [by_meaning[meaning] for meaning in FORMULAS] if set(FORMULAS) <= set(by_meaning) else []
 
 
 def with_leaders(names: Iterable[str], series: Mapping[str, Series], *, derive: bool) -> list[str]:
@@ -72,8 +74,8 @@ def _derive(
     name: str, moisture: list[str], drafts: Mapping[str, Draft], series: Mapping[str, Series], rows: slice
 ) -> None:
     """Where the other two of temperature, humidity and dew point are known, they fix the third."""
-    draft, variable, position = drafts[name], series[name].variable, moisture.index(name)
-    formula = (_temperature, _humidity, _dew_point)[position]
+    draft, variable = drafts[name], series[name].variable
+    formula = FORMULAS[variable.standard_name]
     others = {other: series[other].trusted for other in moisture if other != name}
     residual = formula(*others.values()) - series[name].trusted
     count = np.isfinite(residual).sum(0)
@@ -83,7 +85,7 @@ def _derive(
     measured = {other: values[rows] for other, values in others.items()}
     leaders = {
         other: np.where(np.isnan(measured[other]), drafts[other].values, measured[other])
-        for other in moisture[:position]
+        for other in moisture[: moisture.index(name)]
     }
     derived = formula(*(measured | leaders).values()).clip(*variable.limits)
     from_observations = np.isfinite(formula(*measured.values()))
@@ -101,7 +103,7 @@ def _degrees(log_vapour: Floats) -> Floats:
 
 
 def _temperature(humidity: Floats, dew_point: Floats) -> Floats:
-    return _degrees(_log_vapour(dew_point) - np.log(np.maximum(humidity, 1) / 100))
+    return _degrees(_log_vapour(dew_point) - np.log(np.maximum(humidity, LEAST_HUMIDITY) / 100))
 
 
 def _humidity(temperature: Floats, dew_point: Floats) -> Floats:
@@ -109,4 +111,12 @@ def _humidity(temperature: Floats, dew_point: Floats) -> Floats:
 
 
 def _dew_point(temperature: Floats, humidity: Floats) -> Floats:
-    return _degrees(_log_vapour(temperature) + np.log(np.maximum(humidity, 1) / 100))
+    return _degrees(_log_vapour(temperature) + np.log(np.maximum(humidity, LEAST_HUMIDITY) / 100))
+
+
+# By standard name, leaders first. Each formula takes the other two in this order.
+FORMULAS: dict[str | None, Callable[[Floats, Floats], Floats]] = {
+    "air_temperature": _temperature,
+    "relative_humidity": _humidity,
+    "dew_point_temperature": _dew_point,
+}

@@ -10,13 +10,16 @@ from mcweather.filling.holdouts import LONGEST_COPY_DAYS, copy_gaps, hide_covari
 from mcweather.methods.autoencoder.stations import own_covariates
 from mcweather.methods.base import Problem
 
+# Up to this length a gap's edges say most about it.
 SHORT_MINUTES = 120
-ENOUGH_COPIES = 24
-HIDDEN_SHARE = 0.35
-# Errors within this time resemble each other, and count as one trial.
-TRIAL_HOURS = 3
-MIN_TRIALS = 4
+# Enough copies to compare by, while leaving most of the record to learn from, and several to fit in a short one.
+ENOUGH_COPIES, HIDDEN_SHARE, COPIES_PER_RECORD = 24, 0.35, 16
+# Errors within this time resemble each other, and count as one block. A standard error needs a few blocks.
+BLOCK_HOURS, MIN_BLOCKS = 3, 4
+# The share by which a loss must be lower to be worth a change of method.
 MIN_GAIN = 0.05
+# The share of a gap through which the station's other instruments must work.
+MOSTLY = 0.5
 
 # A gap's kind is a sum of these bits, and each kind is judged apart.
 LONG, ALONE = 1, 2  # ALONE: other instruments of the station keep working
@@ -44,21 +47,21 @@ class Validation:
     def measuring(self) -> Mask:
         return self.problem.wanted & ~self.choosing
 
-    def trials(self, where: Mask) -> Ints:
-        """For each choosing cell in `where`, the number of its trial."""
+    def blocks(self, where: Mask) -> Ints:
+        """For each choosing cell in `where`, the number of its block."""
         instant, station = np.nonzero(where & self.choosing)
-        period = (instant * self.problem.step_minutes // (60 * TRIAL_HOURS)).astype(int)
+        period = (instant * self.problem.step_minutes // (60 * BLOCK_HOURS)).astype(int)
         return np.unique(period * where.shape[1] + station, return_inverse=True)[1]
 
     def can_judge(self, where: Mask) -> bool:
-        return self.trials(where).max(initial=-1) + 1 >= MIN_TRIALS and bool((where & self.measuring).any())
+        return self.blocks(where).max(initial=-1) + 1 >= MIN_BLOCKS and bool((where & self.measuring).any())
 
     def wins(self, loss: Floats, rival_loss: Floats, where: Mask) -> bool:
         """Whether `loss` is lower by a margin that matters, and by more than that margin's standard error."""
         if not self.can_judge(where):
             return False
         cells = where & self.choosing
-        gains = np.bincount(self.trials(where), rival_loss[cells] - loss[cells])
+        gains = np.bincount(self.blocks(where), rival_loss[cells] - loss[cells])
         return bool(gains.sum() > max(MIN_GAIN * rival_loss[cells].sum(), gains.std(ddof=1) * np.sqrt(len(gains))))
 
 
@@ -72,7 +75,7 @@ def wanted_gaps(problem: Problem) -> list[Gap]:
         if wanted.any():
             span = 2 * length if first == 0 or rows.stop == steps else length
             long = span * problem.step_minutes > SHORT_MINUTES
-            alone = covered[rows, station][wanted].mean() >= 0.5
+            alone = covered[rows, station][wanted].mean() >= MOSTLY
             gaps.append(Gap(int(station), rows, int(span), int(LONG * long + ALONE * alone)))
     return gaps
 
@@ -96,7 +99,7 @@ def split(problem: Problem, gaps: list[Gap], *, at_any_station: bool) -> Validat
     # A copy has a report on either side, and a short record still has to hold several.
     order = problem.observed.cumsum(0)
     free = problem.observed & (order > 1) & (order < counts)
-    longest = np.minimum(LONGEST_COPY_DAYS * problem.steps_per_day, counts // 16 + 1)
+    longest = np.minimum(LONGEST_COPY_DAYS * problem.steps_per_day, counts // COPIES_PER_RECORD + 1)
     present = sorted({gap.kind for gap in gaps})
     for kind in present:
         stations, spans = np.array([(gap.station, gap.span) for gap in gaps if gap.kind == kind]).T
