@@ -9,7 +9,7 @@ import pytest
 
 from mcweather import FillSettings, Variable
 from mcweather.core.sites import Sites
-from mcweather.methods.auto import rain
+from mcweather.methods.auto import field, rain
 from mcweather.methods.auto.features import instruments
 from mcweather.methods.autoencoder import table
 from mcweather.methods.autoencoder.options import Options
@@ -17,7 +17,7 @@ from mcweather.methods.autoencoder.stations import estimate_cells
 from mcweather.methods.base import Problem, load_method
 from mcweather.methods.bridge import gap_edges
 from mcweather.methods.covariates import MOST_CATEGORIES, encode
-from mcweather.methods.similarity import differences
+from mcweather.methods.similarity import differences, place_by_resemblance
 from mcweather.variables import VARIABLES
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -117,6 +117,16 @@ def test_rain_from_the_north_is_named_so():
     around = rain._neighbours_rain(problem, 1e9)
     assert len(around) == 34
     np.testing.assert_allclose([around[side][0, 0] for side in rain.SIDES], [1, 0, 0, 0], atol=1e-3)
+
+
+def test_a_borrowed_position_counts_for_less_than_a_known_one():
+    values = np.random.default_rng(0).normal(size=(80, 1)) + np.random.default_rng(1).normal(size=(80, 6))
+    values[30:40, 0] = nan
+    problem = posed(values)
+    problem.sites.lat[0] = nan
+    placed = replace(problem, sites=place_by_resemblance(problem.sites, values))
+    borrowed, known = (field.complete(one, prior_weight=2).values for one in (problem, placed))
+    assert not np.allclose(borrowed, known, atol=1e-3)
 
 
 @pytest.mark.parametrize("method", ["grals", "softimpute", "rtrmc"])

@@ -50,7 +50,8 @@ def complete(problem: Problem, *, prior_weight: float) -> Completion:
     variable = np.repeat(np.arange(len(columns)), [len(site) for site in columns])
     scale = np.array([start.std(0).mean() + TINY for start in starts])[variable]
     start, missing, site = np.hstack(starts) / scale, np.isnan(np.hstack(matrices)), np.concatenate(columns)
-    values, residuals = spectral.complete(start, missing, dense.days, site, variable, kernels(sites), prior_weight)
+    priors = kernels(sites, unplaced=~problem.sites.located)
+    values, residuals = spectral.complete(start, missing, dense.days, site, variable, priors, prior_weight)
 
     def on_grid(matrix: Floats, which: int) -> Floats:
         whole = np.full(problem.values.shape, np.nan)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from mcweather.core.arrays import Floats, Ints
+from mcweather.core.arrays import Floats, Ints, Mask
 from mcweather.core.sites import Sites
 from mcweather.methods.base import SMALLEST, TINY
 
@@ -30,14 +30,14 @@ class Kernel:
     eigenvectors: Floats
 
 
-def kernels(sites: Sites) -> list[Kernel]:
+def kernels(sites: Sites, unplaced: Mask) -> list[Kernel]:
     """A candidate for each of REACHES and RELIEFS, from the distance d and the rise h, each in its usual size:
 
         K = E + layering · mean(E) · exp(−h / LAYER_REACH),   E = exp(−√(d² + (steepness · h)²) / reach)
 
-    Stations without coordinates stand apart from the rest, and about a usual distance from each other.
+    The `unplaced` (N,) have only a borrowed position, and stand a usual distance from it.
     """
-    points, unplaced = np.nan_to_num(sites.positions), ~sites.located
+    points = np.nan_to_num(sites.positions)
     km = cdist(points, points)
     others = 1 - np.eye(len(sites))
     usual = max(float(np.median(np.where(km > 0, km, km.max()).min(1))), LEAST_SPACING_KM)
