@@ -8,7 +8,9 @@ from pathlib import Path
 HERE = Path(__file__).parent
 # The arguments of each run of each script. None stands for the real networks.
 RUNS: dict[str, list[str | None]] = {
+    "against_peers": [None],
     "accuracy": [None],
+    "station_constants": [None],
     "checks": [None],
     "solver": [None],
     "scaling": [None],

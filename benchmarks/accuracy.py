@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pandas as pd
 import xarray as xr
+from cases import steps_per_day, weeks
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
@@ -44,14 +45,6 @@ def mice(data: xr.Dataset, steps: int) -> Floats:
 PEERS = {method: own(method) for method in ("auto", "grals", "softimpute", "idw", "linear")} | {"MICE": mice}
 
 
-def weeks(data: xr.Dataset, day: int) -> Iterator[xr.Dataset]:
-    spacing = min(21 * day, (data.sizes["time"] - 8 * day) // 4)
-    for end in data.sizes["time"] - spacing * np.arange(3):
-        part = data.isel(time=slice(max(end - 63 * day, 0), end))
-        counts = part[NAME][-7 * day :].count("time")
-        yield part.isel(station=np.flatnonzero(counts > 0.6 * counts.max()))
-
-
 def gap_hours(shape: tuple[int, int], day: int, rng: np.random.Generator) -> Floats:
     """The length of the gap that each entry is hidden in, or 0. Two stations in three get gaps, of one length each."""
     hours = np.zeros(shape)
@@ -65,8 +58,8 @@ def gap_hours(shape: tuple[int, int], day: int, rng: np.random.Generator) -> Flo
 
 
 def trials(name: str, network: xr.Dataset) -> Iterator[dict[str, object]]:
-    day = int(np.timedelta64(1, "D") / (network.time[1] - network.time[0]).values)
-    for number, data in enumerate(weeks(network, day)):
+    day = steps_per_day(network)
+    for number, data in enumerate(weeks(network)):
         truth = data[NAME].values[-7 * day :].astype(float)
         hours = gap_hours(truth.shape, day, np.random.default_rng(number))
         given = data.copy(deep=True)
