@@ -134,6 +134,9 @@ class Variable(BaseModel):
         return {name for name in named if name}
 
 
+MELTING = Rest(between=(-0.5, 0.5), hours=48, within=6)
+CALM = Rest(between=(-inf, 0.5), hours=48)
+SATURATION = Rest(between=(95, inf), hours=240)
 VARIABLES = {
     variable.name: variable
     for variable in (
@@ -143,17 +146,10 @@ VARIABLES = {
             standard_name="air_temperature",
             units="degC",
             aggregation="point",
-            limits=(-90, 60),
             possible=(-90, 60),
             related=("relative_humidity", "dew_point_temperature"),
             checks=Thresholds(
-                step=12,
-                spike=3,
-                frozen_hours=6,
-                movement=2,
-                rest=Rest(between=(-0.5, 0.5), hours=48, within=6),
-                departure=2,
-                opposes="relative_humidity",
+                step=12, spike=3, frozen_hours=6, movement=2, rest=MELTING, departure=2, opposes="relative_humidity"
             ),
         ),
         Variable(
@@ -162,19 +158,10 @@ VARIABLES = {
             standard_name="dew_point_temperature",
             units="degC",
             aggregation="point",
-            limits=(-90, 37),
             possible=(-90, 37),
             at_most="air_temperature",
             related=("air_temperature", "relative_humidity"),
-            checks=Thresholds(
-                step=15,
-                spike=6,
-                frozen_hours=8,
-                movement=2,
-                rest=Rest(between=(-0.5, 0.5), hours=48, within=6),
-                departure=3,
-                margin=1,
-            ),
+            checks=Thresholds(step=15, spike=6, frozen_hours=8, movement=2, rest=MELTING, departure=3, margin=1),
         ),
         Variable(
             name="relative_humidity",
@@ -187,13 +174,7 @@ VARIABLES = {
             related=("air_temperature", "dew_point_temperature"),
             logarithmic=True,
             checks=Thresholds(
-                step=55,
-                spike=25,
-                frozen_hours=8,
-                movement=12,
-                rest=Rest(between=(95, inf), hours=240),
-                departure=15,
-                opposes="air_temperature",
+                step=55, spike=25, frozen_hours=8, movement=12, rest=SATURATION, departure=15, opposes="air_temperature"
             ),
         ),
         Variable(
@@ -203,7 +184,6 @@ VARIABLES = {
             units="hPa",
             use_as_predictor=False,
             aggregation="point",
-            limits=(450, 1100),
             possible=(450, 1100),
             checks=Thresholds(step=8, spike=2.5, frozen_hours=6, movement=1, departure=2),
         ),
@@ -216,15 +196,7 @@ VARIABLES = {
             possible=(-0.2, 75),
             at_most="wind_speed_of_gust",
             related=("wind_speed_of_gust",),
-            checks=Thresholds(
-                step=25,
-                spike=15,
-                frozen_hours=6,
-                movement=2,
-                rest=Rest(between=(-inf, 0.5), hours=48),
-                departure=14,
-                margin=0.5,
-            ),
+            checks=Thresholds(step=25, spike=15, frozen_hours=6, movement=2, rest=CALM, departure=14, margin=0.5),
         ),
         Variable(
             name="wind_speed_of_gust",
@@ -236,15 +208,7 @@ VARIABLES = {
             possible=(-0.2, 115),
             at_least="wind_speed",
             related=("wind_speed",),
-            checks=Thresholds(
-                step=45,
-                spike=30,
-                frozen_hours=6,
-                movement=3,
-                rest=Rest(between=(-inf, 0.5), hours=48),
-                departure=20,
-                margin=0.5,
-            ),
+            checks=Thresholds(step=45, spike=30, frozen_hours=6, movement=3, rest=CALM, departure=20, margin=0.5),
         ),
         Variable(
             name="wind_from_direction",
@@ -252,7 +216,6 @@ VARIABLES = {
             standard_name="wind_from_direction",
             units="degree",
             kind="direction",
-            limits=(0, 360),
             possible=(0, 360),
             magnitude="wind_speed",
             checks=Thresholds(frozen_hours=18, movement=45, departure=50),

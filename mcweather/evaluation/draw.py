@@ -11,8 +11,9 @@ from mcweather.core.observations import Observations
 from mcweather.core.runs import steps_to_observations
 from mcweather.core.scores import KEYS
 from mcweather.core.series import Series
+from mcweather.core.times import Period
 from mcweather.evaluation.scenarios import choose_masks
-from mcweather.evaluation.scores import GAP_CLASSES, GAP_MINUTES, combine, tally
+from mcweather.evaluation.scores import BASELINES, GAP_CLASSES, GAP_MINUTES, combine, tally
 from mcweather.filling.api import fill_checked
 from mcweather.filling.settings import FillSettings
 from mcweather.quality.checks import check
@@ -91,3 +92,15 @@ def _checked_in(record: Observations, rows: slice) -> dict[str, Series]:
     return (
         check(record.part(slice(first, rows.stop + margin))).part(slice(rows.start - first, rows.stop - first)).series
     )
+
+
+def score_holdouts(
+    record: Observations, period: Period, variables: Sequence[str], *, method: str, settings: FillSettings, seed: int
+) -> pd.DataFrame:
+    """Score `method`, IDW and interpolation on Block, Spread and Tail holdouts. Another `seed` hides other values."""
+    draw = Draw(record, record.rows(*period), "mixed", np.random.default_rng(seed), ahead=True)
+    # Categories are filled in the same way whatever the method, so a baseline would say nothing.
+    numeric = [name for name in variables if not record.series[name].variable.categories]
+    plain = settings.model_copy(update={"standard_errors": False, "options": {}})
+    baselines = (draw.score(baseline, plain, numeric) for baseline in BASELINES if baseline != method)
+    return combine([draw.score(method, settings, variables), *baselines])

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
-import xarray as xr
 
 from mcweather.core.observations import Observations
 from mcweather.core.progress import Progress, within
@@ -40,18 +39,9 @@ class PaperTables:
 
 
 def reproduce(
-    data: xr.Dataset | pd.DataFrame | Observations,
-    variable: str = "air_temperature",
-    *,
-    stations: pd.DataFrame | None = None,
-    settings: FillSettings | None = None,
-    budget: Budget | None = None,
-    seed: int = 0,
-    progress: Progress | None = None,
+    record: Observations, variable: str, settings: FillSettings, budget: Budget, seed: int, progress: Progress | None
 ) -> PaperTables:
     """Tune every method and every case of the ablation for each scenario, and score the winners on later weeks."""
-    settings, budget = settings or FillSettings(), budget or Budget()
-    record = Observations.of(data, stations, settings.known_variables)
     fields = {
         name: candidates(Candidate.of(method, {"preset": preset}), budget.candidates, seed, pinned)
         for name, (method, preset, pinned) in SEARCHES.items()

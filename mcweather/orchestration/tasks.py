@@ -63,37 +63,23 @@ def catch_up(network: Network, run: int) -> None:
 
 def gaps(network: Network, run: int) -> dict[str, int]:
     """Check the observations, and count each variable's gaps."""
-    from mcweather.pipeline import night
-
-    with night.latest_period(network, run) as period:
-        return period.gaps() if period else {}
+    return _step(network, run, "gaps") or {}
 
 
 def graphs(network: Network, run: int) -> list[Any]:
     """Divide the stations' graph into groups."""
-    from mcweather.pipeline import night
-
-    with night.latest_period(network, run) as period:
-        return period.graphs() if period else []
+    return _step(network, run, "graphs") or []
 
 
 def fill(network: Network, run: int, unit: Any) -> None:
     """Fill one variable at one group of stations."""
-    from mcweather.pipeline import night
-
     get_current_context()["unit_name"] = f"{unit['variable']} {unit['group']}"  # type: ignore[typeddict-unknown-key]
-    with night.latest_period(network, run) as period:
-        if period:
-            period.fill(unit)
+    _step(network, run, "fill", unit)
 
 
 def score(network: Network, run: int) -> None:
     """Measure the error on holdouts."""
-    from mcweather.pipeline import night
-
-    with night.latest_period(network, run) as period:
-        if period:
-            period.score()
+    _step(network, run, "score")
 
 
 def publish(network: Network, run: int | None) -> dict[str, Any]:
@@ -143,6 +129,14 @@ def retune(network: Network) -> None:
     from mcweather.pipeline.evaluate import retune
 
     log.info("%s", retune(network, _due()))
+
+
+def _step(network: Network, run: int, name: str, *arguments: Any) -> Any:
+    """The step of that name in the run's latest period, if it has one left."""
+    from mcweather.pipeline import night
+
+    with night.latest_period(network, run) as period:
+        return getattr(period, name)(*arguments) if period else None
 
 
 def _due() -> datetime:

@@ -83,8 +83,9 @@ def tune(study: Study, method: str | None, budget: Budget, progress: Progress | 
 
 def reproduce_paper(study: Study, budget: Budget, progress: Progress) -> paper.PaperTables:
     data, shared = study.load(progress)
-    shared.pop("variables", None)
-    return paper.reproduce(data, *study.variables, budget=budget, **shared)
+    return paper.reproduce(
+        data, [*study.variables, "air_temperature"][0], shared["settings"], budget, study.seed, progress
+    )
 
 
 def retune(network: Network, as_of: datetime) -> str:

@@ -14,7 +14,7 @@ from mcweather.core.runs import runs as find_runs
 from mcweather.core.times import Period
 from mcweather.core.urls import without_secrets
 from mcweather.errors import BusyError, McweatherError
-from mcweather.evaluation.tracking import score_holdouts
+from mcweather.evaluation.draw import score_holdouts
 from mcweather.filling.api import fill_checked, station_groups
 from mcweather.filling.settings import FillSettings
 from mcweather.outputs.archive import months_between

@@ -66,11 +66,11 @@ def _whole(table: Table) -> Batch | None:
     batches: list[Batch] = []
     for batch in table.batches():
         batches.append(batch)
-        if sum(len(each.rows) for each in batches) > MAX_ROWS:
+        if (rows := sum(len(each.rows) for each in batches)) > MAX_ROWS:
             raise InputError(
-                f"{table.name} has over {MAX_ROWS:,} rows, the limit for a station list. Is it the right file?"
+                f"{table.name} has over {MAX_ROWS:,} rows, too many for a station list. Is it the right file?"
             )
-        if _has_observations(table) and sum(len(each.rows) for each in batches) > MAX_ROWS / 2:
+        if _has_observations(table) and rows > MAX_ROWS / 2:
             break
     if not batches:
         return None

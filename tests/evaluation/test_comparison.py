@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from mcweather.core.observations import Observations
 from mcweather.errors import ConfigError, InputError, SolverError
 from mcweather.evaluation.comparison import ABLATION, Candidate, evaluate
 from mcweather.evaluation.paper import reproduce
@@ -65,7 +66,9 @@ def test_a_method_that_cannot_be_used_is_refused(weather, text):
 
 
 def test_the_papers_three_tables(weather):
-    tables = reproduce(weather(10), budget=Budget(candidates=1, test_masks=1))
+    tables = reproduce(
+        Observations.of(weather(10)), "air_temperature", FillSettings(), Budget(candidates=1, test_masks=1), 0, None
+    )
     assert tables.methods.index[:5].tolist() == ["IDW", "PCA", "SoftImpute", "RTRMC", "GRALS"]
     assert tables.ablation.index.tolist() == list(ABLATION)
     assert tables.ablation.loc["GRALS"].equals(tables.methods.loc["GRALS"])

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from mcweather.core.observations import Observations
 from mcweather.core.times import Period
+from mcweather.evaluation.draw import score_holdouts
 from mcweather.evaluation.drift import MIN_RECORD_NIGHTS, find_drift
 from mcweather.evaluation.scores import combine
-from mcweather.evaluation.tracking import score_holdouts
 from mcweather.filling.settings import FillSettings
 from mcweather.simulation.network import simulate
 

@@ -10,10 +10,9 @@ import mcweather
 from mcweather.core.observations import Observations
 from mcweather.core.scores import COUNTS, KEYS, SUMS
 from mcweather.core.times import parse_period
-from mcweather.evaluation.draw import Draw
+from mcweather.evaluation.draw import Draw, score_holdouts
 from mcweather.evaluation.scenarios import choose_masks
 from mcweather.evaluation.scores import summarise
-from mcweather.evaluation.tracking import score_holdouts
 from mcweather.filling.settings import FillSettings
 from mcweather.flags import Check
 from mcweather.variables import Variable
