@@ -32,9 +32,9 @@ def commit_variable(
     period, caused = Period(*map(utc, result.indexes["time"][[0, -1]])), []
     for month in months_between(*period):
         part, spared = result.sel(time=slice(month.start_time + TICK, month_end(month))), str(month) in final
-        caused.append(series.store_variable(tx, store, part, name, run, only_for_cause=spared))
-        if caused[-1].any() or not spared:
+        if (changed := series.store_variable(tx, store, part, name, run, only_for_cause=spared)) is not None:
             work.mark_stale(tx, month)
+        caused.append([False] if changed is None else changed.tolist())
     work.complete(tx, name, period)
 
     before = Period(period.start - MARGIN, period.start - store.step)

@@ -33,10 +33,10 @@ def plan(
     horizon, step = _horizon(tx), store.step
     # Never earlier than the last run's, or a repeat of an old night would refill it from less data.
     held = slots_within(tx, store, Period(ALL_TIME.start, max(as_of, horizon or as_of)))
-    for period in series.erase_unread_sensors(tx):
-        work.mark_months(tx, months_between(*period), "stale")
     if covered := series.covered_period(tx):
         _erase(tx, store, covered, [held] if held else [])
+    for period in series.erase_unread_sensors(tx):
+        work.mark_months(tx, months_between(*period), "stale")
     left = work.planned(tx, work.DUE, work.PAUSED)
     work.clear_plan(tx)
     if held is None:

@@ -124,11 +124,11 @@ def read_variable(tx: Transaction, ids: Ints, axes: Axes) -> Stored:
 
 def store_variable(
     tx: Transaction, store: NetworkStore, result: xr.Dataset, name: str, run: int, *, only_for_cause: bool = False
-) -> Mask:
+) -> Mask | None:
     """Make the stored series and gaps agree with `result`. A value that is unchanged keeps its row and its run.
 
-    Returns the instants at which more than an estimate has changed. With `only_for_cause`, nothing is stored unless
-    there is one.
+    Returns the instants that the series had, and at which more than an estimate has changed. With `only_for_cause`,
+    if nothing but estimates would change, nothing is stored and None is returned.
     """
     axes = Axes(result.indexes["time"], pd.Index(result["station"].to_numpy(), dtype=object), store.step)
     ids = sensor_ids(read_sensors(tx, "observations"), name, axes)
@@ -142,7 +142,7 @@ def store_variable(
     same = {column: _equal(old.matrices[column], matrix) for column, matrix in new.items()}
     caused = (covered != old.covered) | (covered & _has_cause(old.matrices, new, same))
     if only_for_cause and not caused.any():
-        return caused.any(axis=1)
+        return None
 
     listed = covered & ~((new["status"] == Status.OBSERVED) & (new["qc"] == 0) & (new["value"] == old.readings))
     kept = old.listed & listed & np.logical_and.reduce(list(same.values()))
@@ -156,7 +156,7 @@ def store_variable(
         tx.cursor().executemany("INSERT OR IGNORE INTO instants VALUES (?, ?)", instants)
     found = find_gaps(result.assign({f"{name}_reason": (GRID, new["reason"].astype(np.uint8))}))
     stretches.replace_gaps(tx, name, axes.period, store.step, found)
-    return caused.any(axis=1)
+    return caused.any(axis=1) & old.covered.any(axis=1)
 
 
 def pin(tx: Transaction, store: NetworkStore, readings: pd.DataFrame) -> None:
@@ -181,15 +181,13 @@ def pin(tx: Transaction, store: NetworkStore, readings: pd.DataFrame) -> None:
 
 def erase(tx: Transaction, store: NetworkStore, period: Period) -> bool:
     """Take out of the series a period that the record no longer has. False if it had nothing there."""
-    if present(tx, period).empty:
-        return False
-    sensors = read_sensors(tx)
+    had, sensors = not present(tx, period).empty, read_sensors(tx)
     ids = sensors["id"].to_numpy()
     tx.execute(f"DELETE FROM series_values WHERE {slots_where(tx, ids, period)}")
     write_rows(tx, "coverage", stretches.coverage_of(ids).replaced(tx, period, store.step, pd.DataFrame()))
     for name in set(sensors["variable"]):
         stretches.replace_gaps(tx, name, period, store.step, pd.DataFrame())
-    return True
+    return had
 
 
 def erase_unread_sensors(tx: Transaction) -> list[Period]:

@@ -147,7 +147,7 @@ def test_an_altered_file_is_found_and_replaced(june, publish, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [(json.dumps({"format": 2}), "newer"), ("{", "damaged"), ("[]", "damaged")]
+    ("text", "message"), [(json.dumps({"format": 3}), "newer"), ("{", "damaged"), ("[]", "damaged")]
 )
 def test_an_unreadable_manifest_is_refused(june, publish, tmp_path, text, message):
     (tmp_path / "manifest.json").write_text(text)

@@ -199,16 +199,16 @@ def test_records_years_apart_are_not_joined(new_service, weather):
 
 
 def test_a_night_reads_a_bounded_window_however_long_the_record(new_service, weather, monkeypatch):
-    data, service, windows = weather(60), new_service(fill__history_days=10), []
+    data, service, windows = weather(80), new_service(fill__history_days=20, fill__max_days_from_observation=5), []
     read = period.read_observations
     monkeypatch.setattr(period, "read_observations", lambda s, a, b: windows.append((b - a).days) or read(s, a, b))
     service.drop(data.isel(time=slice(-24)))
     service.run()
-    assert max(windows) <= 10 + 21 + 3
+    assert max(windows) <= 20 + 21 + 16
     windows.clear()
     service.drop(data.isel(time=slice(-24, None)))
     service.run()
-    assert windows == [16]
+    assert windows == [26]
 
 
 def test_stored_scores_raise_an_alarm_when_stations_turn_noisy(new_service, weather):

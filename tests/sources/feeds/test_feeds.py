@@ -337,4 +337,4 @@ def test_without_the_extra_the_message_names_it():
         "try: import mcweather.sources.feeds.source\n"
         "except MissingExtraError as error: print(error)"
     )
-    assert "mcweather[feeds]" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert ".[feeds]" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
