@@ -14,6 +14,7 @@ RUNS: dict[str, list[str | None]] = {
     "checks": [None],
     "solver": [None],
     "scaling": [None],
+    "storage": [""],
     "interfaces": [""],
     "ingest": [""],
     "tables": [""],

@@ -6,7 +6,6 @@ The network is the demo's, delivered in daily files and filled by IDW. It needs 
 """
 
 import os
-import statistics
 import sys
 import tempfile
 import time
@@ -54,7 +53,7 @@ def measure(folder: Path, url: str | None, stations: int, days: int) -> None:
     engine.dispose()
     print(
         f"{engine.name}: {values:,} values, {size / values:.1f} bytes each; the first run {night:.1f} s; "
-        f"{len(rows):,} rows of one series in {1000 * statistics.median(seconds):.1f} ms"
+        f"{len(rows):,} rows of one series in {1000 * min(seconds):.1f} ms"
     )
 
 

@@ -1,5 +1,4 @@
 -- Each reading is stored once, as it was read, and the series holds only what differs from the readings.
--- On SQLite, the large tables hold their times as milliseconds from 1970, which STAMP() makes of a time.
 
 ALTER TABLE observations RENAME TO observations_1;
 ALTER TABLE series_values RENAME TO series_values_1;
@@ -18,23 +17,24 @@ CREATE TABLE qualifiers (
 
 -- The readings that count. The large tables have no foreign keys, which would halve the speed of loading.
 CREATE TABLE observations (
-    time ${stamp} NOT NULL,
+    time ${time} NOT NULL,
     value DOUBLE PRECISION,  -- NULL once retracted
     sensor_id INTEGER NOT NULL,
     delivery_id INTEGER NOT NULL,
     qualifier_id INTEGER,
+    hidden BOOLEAN,  -- from the series: it lies off the grid, or series_values has its slot. Else NULL, which takes no room
     PRIMARY KEY (sensor_id, time)
 ) ${large};
 
 -- All other readings: corrected, less checked, withdrawn, or a repeat of the one that counts.
 CREATE TABLE revisions (
-    time ${stamp} NOT NULL,
+    time ${time} NOT NULL,
     value DOUBLE PRECISION,
     sensor_id INTEGER NOT NULL,
     delivery_id INTEGER NOT NULL,
     qualifier_id INTEGER,
     dropped_by INTEGER,  -- the later delivery under the same name that no longer says so
-    superseded_at ${stamp}  -- NULL for a repeat
+    superseded_at ${time}  -- NULL for a repeat
 );
 CREATE INDEX revisions_by_slot ON revisions (sensor_id, time);
 
@@ -47,7 +47,7 @@ CREATE TABLE coverage (
 );
 
 CREATE TABLE series_values (
-    time ${stamp} NOT NULL,
+    time ${time} NOT NULL,
     value DOUBLE PRECISION,
     sensor_id INTEGER NOT NULL,
     status SMALLINT NOT NULL,
@@ -73,12 +73,6 @@ DO 'DECLARE part RECORD; BEGIN
 END';
 -- end
 
--- if sqlite
--- The text of each slot's time, through which a query on `series` finds its rows by their key.
-CREATE TABLE instants (time TEXT PRIMARY KEY, milliseconds INTEGER NOT NULL) WITHOUT ROWID;
-INSERT INTO instants SELECT time, STAMP(time) FROM (SELECT DISTINCT time FROM series_values_1);
--- end
-
 INSERT INTO qualifiers (qc, level, flag, form, interval_seconds)
 SELECT qc, level, flag, 0, 0 FROM (
     SELECT qc, level, flag FROM observations_1 WHERE qc <> 0 OR level IS NOT NULL OR flag IS NOT NULL
@@ -89,19 +83,21 @@ SELECT id, qc, coalesce(level, -32769) AS level, coalesce('+' || flag, '') AS fl
 CREATE INDEX qualifier_keys_by_content ON qualifier_keys (qc, level, flag);
 
 INSERT INTO observations
-SELECT STAMP(o.time), o.value, o.sensor_id, o.delivery_id, q.id
-FROM observations_1 o LEFT JOIN qualifier_keys q
+SELECT o.time, o.value, o.sensor_id, o.delivery_id, q.id,
+       CASE WHEN v.status <> 0 OR v.qc <> 0 OR o.value <> v.value OR v.status = 0 AND o.value IS NULL THEN TRUE END
+FROM observations_1 o LEFT JOIN series_values_1 v ON v.sensor_id = o.sensor_id AND v.time = o.time
+LEFT JOIN qualifier_keys q
 ON q.qc = o.qc AND q.level = coalesce(o.level, -32769) AND q.flag = coalesce('+' || o.flag, '')
 ORDER BY o.sensor_id, o.time;
 
 INSERT INTO revisions
-SELECT STAMP(o.time), o.value, o.sensor_id, o.delivery_id, q.id, NULL, STAMP(later.received_at)
+SELECT o.time, o.value, o.sensor_id, o.delivery_id, q.id, NULL, later.received_at
 FROM revisions_1 o JOIN deliveries later ON later.id = o.superseded_by LEFT JOIN qualifier_keys q
 ON q.qc = o.qc AND q.level = coalesce(o.level, -32769) AND q.flag = coalesce('+' || o.flag, '');
 DROP TABLE qualifier_keys;
 
 INSERT INTO series_values
-SELECT STAMP(v.time), v.value, v.sensor_id, v.status, v.qc, v.standard_error, v.original, v.run_id, v.method, v.reason
+SELECT v.time, v.value, v.sensor_id, v.status, v.qc, v.standard_error, v.original, v.run_id, v.method, v.reason
 FROM series_values_1 v LEFT JOIN observations_1 o ON o.sensor_id = v.sensor_id AND o.time = v.time
 WHERE v.status <> 0 OR v.qc <> 0 OR o.value IS NULL OR o.value <> v.value
 ORDER BY v.sensor_id, v.time;
@@ -109,8 +105,14 @@ ORDER BY v.sensor_id, v.time;
 -- Within a stretch, a row's time less its number of steps is constant.
 INSERT INTO coverage
 SELECT sensor_id, min(time), max(time) FROM (
-    SELECT v.sensor_id, v.time, STAMP(v.time)
-        - n.step_seconds * ${second} * row_number() OVER (PARTITION BY v.sensor_id ORDER BY v.time) AS stretch
+    SELECT v.sensor_id, v.time,
+-- if sqlite
+        strftime('%s', v.time)
+-- end
+-- if postgresql
+        date_part('epoch', v.time)
+-- end
+        - n.step_seconds * row_number() OVER (PARTITION BY v.sensor_id ORDER BY v.time) AS stretch
     FROM series_values_1 v JOIN sensors s ON s.id = v.sensor_id JOIN networks n ON n.id = s.network_id
 ) numbered GROUP BY sensor_id, stretch;
 
@@ -158,7 +160,14 @@ CREATE INDEX withdrawals_by_delivery ON withdrawals (delivery_id);
 -- derived from it. Of the sensors with edges, only counters have them all on the grid.
 INSERT INTO qualifiers (qc, form, interval_seconds) SELECT 0, 17, 0 WHERE EXISTS (SELECT 1 FROM edges);
 INSERT INTO observations
-SELECT o.time - ${second} * 0.001, max(e.value), o.sensor_id, o.delivery_id, (SELECT id FROM qualifiers WHERE form = 17)
+SELECT
+-- if sqlite
+    datetime(o.time, '-1 second') || '.999',
+-- end
+-- if postgresql
+    o.time - INTERVAL '1 millisecond',
+-- end
+    max(e.value), o.sensor_id, o.delivery_id, (SELECT id FROM qualifiers WHERE form = 17), TRUE
 FROM (
     SELECT network_id, station, variable, max(milliseconds) AS milliseconds
     FROM edges JOIN networks n ON n.id = network_id
@@ -166,7 +175,13 @@ FROM (
 ) latest
 JOIN edges e USING (network_id, station, variable, milliseconds)
 JOIN sensors s USING (network_id, station, variable)
-JOIN observations o ON o.sensor_id = s.id AND o.time = ${epoch} + ${second} * (e.milliseconds / 1000)
+JOIN observations o ON o.sensor_id = s.id AND
+-- if sqlite
+    o.time = datetime(e.milliseconds / 1000, 'unixepoch')
+-- end
+-- if postgresql
+    o.time = to_timestamp(e.milliseconds / 1000)
+-- end
 GROUP BY o.time, o.sensor_id, o.delivery_id;
 DROP TABLE edges;
 
@@ -204,51 +219,18 @@ ON CONFLICT DO NOTHING;
 
 -- Whether a backfill has asked for the month, which then gets new estimates even if it is final.
 ALTER TABLE months ADD COLUMN asked BOOLEAN NOT NULL DEFAULT FALSE;
+-- Whether it has been taken out of the series, as none of its readings counts.
+ALTER TABLE sensors ADD COLUMN erased BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE runs ADD COLUMN scoring_due BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE runs ADD COLUMN notes TEXT;
 
 -- if sqlite
 DROP VIEW series;
 DROP VIEW observation_history;
-
--- CROSS JOIN fixes the order of the loops, and the plus leaves the key of `instants` to the query's own times.
-CREATE VIEW series AS
-SELECT n.name AS network, s.station, s.variable, i.time,
-       CASE WHEN v.status IS NULL THEN o.value ELSE v.value END AS value,
-       (SELECT label FROM categories WHERE network_id = n.id AND variable = s.variable
-        AND position = CASE WHEN v.status IS NULL THEN o.value ELSE v.value END) AS label,
-       CASE WHEN v.status IS NULL THEN 'observed' ELSE status.word END AS status,
-       v.standard_error, method.word AS method, coalesce(v.qc, 0) AS qc, v.original, reason.word AS reason, v.run_id
-FROM networks n
-CROSS JOIN sensors s ON s.network_id = n.id
-CROSS JOIN coverage c ON c.sensor_id = s.id
-CROSS JOIN instants i ON +i.time BETWEEN c.start_time AND c.end_time AND i.milliseconds % (1000 * n.step_seconds) = 0
-LEFT JOIN series_values v ON v.sensor_id = s.id AND v.time = i.milliseconds
-LEFT JOIN observations o ON o.sensor_id = s.id AND o.time = i.milliseconds
-LEFT JOIN codes status ON status.kind = 'status' AND status.code = v.status
-LEFT JOIN codes method ON method.kind = 'method' AND method.code = v.method
-LEFT JOIN codes reason ON reason.kind = 'reason' AND reason.code = v.reason;
-
-CREATE VIEW observation_history AS
-SELECT n.name AS network, s.station, s.variable,
-       replace(strftime('%Y-%m-%d %H:%M:%f', o.time / 1000.0, 'unixepoch'), '.000', '') AS time,
-       o.value, coalesce(q.qc, 0) AS qc, q.level, q.flag, d.source, d.name AS delivery, d.received_at,
-       datetime(o.superseded_at / 1000, 'unixepoch') AS superseded_at
-FROM (
-    SELECT sensor_id, time, value, qualifier_id, delivery_id, NULL AS superseded_at FROM observations
-    UNION ALL
-    SELECT sensor_id, time, value, qualifier_id, delivery_id, superseded_at FROM revisions WHERE superseded_at IS NOT NULL
-) o
-JOIN sensors s ON s.id = o.sensor_id
-JOIN networks n ON n.id = s.network_id
-JOIN deliveries d ON d.id = o.delivery_id
-LEFT JOIN qualifiers q ON q.id = o.qualifier_id
-WHERE coalesce(q.form, 0) < 16;
 -- end
 
--- if postgresql
--- Replaced in place, the views keep their grants and whatever users have built on them.
-CREATE OR REPLACE VIEW series AS
+-- Replaced in place on PostgreSQL, the views keep their grants and whatever users have built on them.
+CREATE ${or_replace} VIEW series AS
 SELECT n.name AS network, s.station, s.variable, v.time, v.value, c.label,
        status.word AS status, v.standard_error, method.word AS method, v.qc, v.original, reason.word AS reason, v.run_id
 FROM series_values v
@@ -259,20 +241,24 @@ LEFT JOIN codes method ON method.kind = 'method' AND method.code = v.method
 LEFT JOIN codes reason ON reason.kind = 'reason' AND reason.code = v.reason
 LEFT JOIN categories c ON c.network_id = n.id AND c.variable = s.variable AND c.position = v.value
 UNION ALL
-SELECT n.name, s.station, s.variable, o.time, o.value, c.label, 'observed', NULL, NULL, CAST(0 AS SMALLINT), NULL, NULL, NULL
-FROM observations o
-JOIN sensors s ON s.id = o.sensor_id
-JOIN networks n ON n.id = s.network_id
-JOIN coverage covered ON covered.sensor_id = s.id AND o.time BETWEEN covered.start_time AND covered.end_time
+-- Only with the same types on both sides does SQLite merge the view into a query.
+SELECT n.name, s.station, s.variable, o.time, o.value, c.label,
+       CAST('observed' AS TEXT), CAST(NULL AS DOUBLE PRECISION), CAST(NULL AS TEXT), CAST(0 AS SMALLINT),
+       CAST(NULL AS DOUBLE PRECISION), CAST(NULL AS TEXT), CAST(NULL AS INTEGER)
+FROM networks n
+CROSS JOIN sensors s
+CROSS JOIN coverage covered
+CROSS JOIN observations o
 LEFT JOIN categories c ON c.network_id = n.id AND c.variable = s.variable AND c.position = o.value
-WHERE abs(CAST(1000 * date_part('epoch', o.time) AS BIGINT) % (1000 * n.step_seconds)) < 1
-AND NOT EXISTS (SELECT 1 FROM series_values v WHERE v.sensor_id = o.sensor_id AND v.time = o.time);
+WHERE s.network_id = n.id AND covered.sensor_id = s.id AND o.sensor_id = s.id AND o.hidden IS NULL
+-- Written so, the stretch is no bound on the key, which is left to the query's own times.
+AND (o.time BETWEEN covered.start_time AND covered.end_time) IS TRUE;
 
-CREATE OR REPLACE VIEW observation_history AS
+CREATE ${or_replace} VIEW observation_history AS
 SELECT n.name AS network, s.station, s.variable, o.time, o.value, coalesce(q.qc, CAST(0 AS SMALLINT)) AS qc, q.level, q.flag,
        d.source, d.name AS delivery, d.received_at, o.superseded_at
 FROM (
-    SELECT sensor_id, time, value, qualifier_id, delivery_id, CAST(NULL AS TIMESTAMPTZ) AS superseded_at FROM observations
+    SELECT sensor_id, time, value, qualifier_id, delivery_id, CAST(NULL AS ${time}) AS superseded_at FROM observations
     UNION ALL
     SELECT sensor_id, time, value, qualifier_id, delivery_id, superseded_at FROM revisions WHERE superseded_at IS NOT NULL
 ) o
@@ -281,7 +267,6 @@ JOIN networks n ON n.id = s.network_id
 JOIN deliveries d ON d.id = o.delivery_id
 LEFT JOIN qualifiers q ON q.id = o.qualifier_id
 WHERE coalesce(q.form, 0) < 16;
--- end
 
 DROP TABLE observations_1;
 DROP TABLE series_values_1;

@@ -8,17 +8,18 @@ import numpy as np
 import pandas as pd
 
 from mcweather.core.arrays import Ints
-from mcweather.core.steps import NO_TIME, to_ms, to_times
+from mcweather.core.steps import to_times
 from mcweather.core.times import Period
-from mcweather.store.database import Transaction
+from mcweather.store.database import Transaction, as_text
 
 BATCH_ROWS = 250_000
 _HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _TRAILER = b"\xff\xff"
 _POSTGRES_EPOCH = np.datetime64("2000-01-01", "us")
+# How a column of each kind is selected.
+_ON_POSTGRES = {"f8": "coalesce({}, 'NaN')", "time": "coalesce({}, 'epoch')", "?": "{} IS TRUE"}
+_ON_SQLITE = {"f8": "{}", "time": "coalesce(round((julianday({}) - 2440587.5) * 86400000), 0)", "?": "{} IS TRUE"}
 _PARTITIONED = ("observations", "series_values")
-# On SQLite these hold their times as milliseconds.
-_LARGE = (*_PARTITIONED, "revisions")
 
 
 def write_rows(tx: Transaction, table: str, rows: pd.DataFrame) -> None:
@@ -33,36 +34,37 @@ def write_rows(tx: Transaction, table: str, rows: pd.DataFrame) -> None:
             content = BytesIO(b"".join([_HEADER, *_encoded(batch), _TRAILER]))
             cursor.copy_expert(f"COPY {table} ({columns}) FROM STDIN (FORMAT binary)", content, size=1 << 20)
         else:
-            values = zip(*(_python_values(column, table in _LARGE) for _, column in batch.items()), strict=True)
+            values = zip(*(_python_values(column) for _, column in batch.items()), strict=True)
             cursor.executemany(f"INSERT INTO {table} ({columns}) VALUES ({', '.join('?' * batch.shape[1])})", values)
 
 
-def delete_slots(tx: Transaction, table: str, keys: pd.DataFrame) -> None:
-    """Remove the rows with these `sensor_id` and `time`, which is in milliseconds."""
-    sensors, times = keys["sensor_id"].to_numpy(np.int32), keys["time"].to_numpy(np.int64)
+def at_slots(tx: Transaction, change: str, keys: pd.DataFrame) -> None:
+    """Run a DELETE or an UPDATE on the rows with these `sensor_id` and `time`, which is in milliseconds."""
+    slots = pd.DataFrame(
+        {"sensor_id": keys["sensor_id"].to_numpy(np.int32), "time": to_times(keys["time"].to_numpy(np.int64))}
+    )
     if not tx.postgres:
-        pairs = zip(sensors.tolist(), times.tolist(), strict=True)
-        tx.cursor().executemany(f"DELETE FROM {table} WHERE sensor_id = ? AND time = ?", pairs)
-    elif len(keys):
-        tx.execute("CREATE TEMPORARY TABLE outdated (sensor_id INTEGER, time TIMESTAMPTZ)")
-        write_rows(tx, "outdated", pd.DataFrame({"sensor_id": sensors, "time": to_times(times)}))
+        pairs = zip(_python_values(slots["sensor_id"]), _python_values(slots["time"]), strict=True)
+        tx.cursor().executemany(f"{change} WHERE sensor_id = ? AND time = ?", pairs)
+    elif len(slots):
+        tx.execute("CREATE TEMPORARY TABLE chosen (sensor_id INTEGER, time TIMESTAMPTZ)")
+        write_rows(tx, "chosen", slots)
         # The bounds let PostgreSQL skip other months and sensors.
-        within = slots_where(tx, np.unique(sensors), Period(*to_times([times.min(), times.max()]).tolist()))
+        within = slots_where(slots["sensor_id"].unique(), Period(slots["time"].min(), slots["time"].max()))
         tx.execute(
-            f"ANALYZE outdated; DELETE FROM {table} WHERE {within} AND (sensor_id, time) IN (TABLE outdated); "
-            "DROP TABLE outdated"
+            f"ANALYZE chosen; {change} WHERE {within} AND (sensor_id, time) IN (TABLE chosen); DROP TABLE chosen"
         )
 
 
 def read_slots(tx: Transaction, table: str, sensors: Ints, period: Period, columns: Mapping[str, str]) -> np.ndarray:
-    """Records of sensor_id, time and `columns`: "f8", an integer type, or "time", which comes in milliseconds.
+    """Records of sensor_id, time and `columns`: "f8", "?", an integer type, or "time", which comes in milliseconds.
 
     NULL comes as NaN or 0.
     """
     kinds = {"sensor_id": "i4", "time": "time", **columns}
-    absent = {"f8": "'NaN'", "time": "'epoch'"} if tx.postgres else {"f8": "NULL"}
-    selected = [f"coalesce({name}, {absent.get(kind, 'CAST(0 AS SMALLINT)')})" for name, kind in columns.items()]
-    query = f"SELECT sensor_id, time, {', '.join(selected)} FROM {table} WHERE {slots_where(tx, sensors, period)}"
+    forms = _ON_POSTGRES if tx.postgres else _ON_SQLITE
+    selected = [forms.get(kind, "coalesce({}, CAST(0 AS SMALLINT))").format(name) for name, kind in kinds.items()]
+    query = f"SELECT {', '.join(selected)} FROM {table} WHERE {slots_where(sensors, period)}"
     cursor, fields = tx.cursor(), {name: kind.replace("time", "i8") for name, kind in kinds.items()}
     if not tx.postgres:
         return np.fromiter(cursor.execute(query), list(fields.items()))
@@ -79,9 +81,9 @@ def id_list(ids: Any) -> str:
     return ", ".join(map(str, np.asarray(ids, int).tolist())) or "NULL"
 
 
-def slots_where(tx: Transaction, sensors: Ints, period: Period) -> str:
+def slots_where(sensors: Ints, period: Period) -> str:
     """The condition that selects these sensors' rows in the period, with nothing in it but numbers and times."""
-    return f"sensor_id IN ({id_list(sensors)}) AND time BETWEEN {tx.stamp(period.start)} AND {tx.stamp(period.end)}"
+    return f"sensor_id IN ({id_list(sensors)}) AND time BETWEEN '{as_text(period.start)}' AND '{as_text(period.end)}'"
 
 
 def _add_partitions(tx: Transaction, table: str, times: pd.Series) -> None:
@@ -100,16 +102,10 @@ def _add_partitions(tx: Transaction, table: str, times: pd.Series) -> None:
             )
 
 
-def _python_values(column: pd.Series, stamped: bool) -> list:
-    if column.dtype.kind == "M" and stamped:
-        return (
-            to_ms(column).tolist()
-            if not column.hasnans
-            else [None if ms == NO_TIME else ms for ms in to_ms(column).tolist()]
-        )
+def _python_values(column: pd.Series) -> list:
     if column.dtype.kind == "M":
         codes, times = pd.factorize(column)
-        return np.array([*times.strftime("%Y-%m-%d %H:%M:%S"), None], object)[codes].tolist()
+        return np.array([*map(as_text, times.to_pydatetime()), None], object)[codes].tolist()
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
         return column.tolist()  # SQLite itself stores NaN as NULL
     return column.to_numpy(object, na_value=None).tolist()

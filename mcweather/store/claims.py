@@ -16,7 +16,7 @@ from mcweather.core.steps import DAY_MS, to_ms, to_times
 from mcweather.core.times import DAY, Period, utc
 from mcweather.store import series, work
 from mcweather.store.axes import READ_SLOTS
-from mcweather.store.bulk import delete_slots, id_list, read_slots, slots_where, write_rows
+from mcweather.store.bulk import at_slots, id_list, read_slots, slots_where, write_rows
 from mcweather.store.database import Transaction, as_time
 from mcweather.store.network import NetworkStore
 from mcweather.store.qualifiers import read_qualifiers
@@ -60,7 +60,7 @@ class Ledger:
 
     def ranges(self, deliveries: Collection[int], sensors: Ints, period: Period) -> pd.DataFrame:
         """Where among these sensors and times the deliveries have made or dropped a claim, as `batches` takes it."""
-        within, ids = slots_where(self.tx, sensors, period), id_list(list(deliveries))
+        within, ids = slots_where(sensors, period), id_list(list(deliveries))
         rows = self.tx.execute(
             "SELECT sensor_id, min(time), max(time) FROM ("
             f"SELECT sensor_id, time FROM observations WHERE {within} AND delivery_id IN ({ids}) UNION ALL "
@@ -73,8 +73,8 @@ class Ledger:
     def read(self, sensors: Ints, period: Period) -> pd.DataFrame:
         """In the order of delivery, and `described`."""
         others = pd.DataFrame(read_slots(self.tx, "revisions", sensors, period, _OTHER)).assign(counts=False)
-        counting = pd.DataFrame(read_slots(self.tx, "observations", sensors, period, _COUNTING)).assign(counts=True)
-        claims = pd.concat([others, counting.reindex(columns=others.columns, fill_value=0)])
+        counting = pd.DataFrame(read_slots(self.tx, "observations", sensors, period, _COUNTING | {"hidden": "?"}))
+        claims = pd.concat([others.assign(hidden=True), counting.assign(counts=True, dropped_by=0, superseded_at=0)])
         return self.described(claims.sort_values("delivery_id", kind="stable", ignore_index=True))
 
     def described(self, claims: pd.DataFrame) -> pd.DataFrame:
@@ -91,7 +91,7 @@ class Ledger:
 
     def append(self, claims: pd.DataFrame) -> None:
         """On slots that have none."""
-        write_rows(self.tx, "observations", _as_rows(claims, _COUNTING))
+        self._count(claims)
         self._note(claims["time"])
 
     def settle(self, held: pd.DataFrame, claims: pd.DataFrame) -> int:
@@ -102,16 +102,17 @@ class Ledger:
         slots = claims.drop_duplicates(SLOT)
         before, after = beside(slots, held[held["counts"]]), beside(slots, _winners(claims))
         moved = ~agree(before, after, "delivery_id", "qualifier_id")
-        series.pin(self.tx, self.store, before[before["value"].notna() & (before["value"] != after["value"])])
-        delete_slots(self.tx, "observations", before[moved & before["label"].notna()][SLOT])
-        write_rows(self.tx, "observations", _as_rows(after[moved & after["label"].notna()], _COUNTING))
+        gone = before[moved & before["label"].notna()]
+        series.pin(self.tx, _as_rows(gone[~gone["hidden"].astype(bool)], {"value": "f8"}))
+        at_slots(self.tx, "DELETE FROM observations", gone)
+        self._count(after[moved & after["label"].notna()])
 
         losers = claims.drop(after["label"].dropna().astype(int))
         outdated = (losers["superseded_at"] == 0) & (
             losers["void"] | ~agree(losers, beside(losers, after.dropna(subset="label")))
         )
         losers.loc[outdated, "superseded_at"] = to_ms(self.now)
-        delete_slots(self.tx, "revisions", slots[beside(slots, held[~held["counts"]])["label"].notna()][SLOT])
+        at_slots(self.tx, "DELETE FROM revisions", slots[beside(slots, held[~held["counts"]])["label"].notna()])
         write_rows(self.tx, "revisions", _as_rows(losers, _OTHER))
 
         either = before["label"].notna() | after["label"].notna()
@@ -121,6 +122,13 @@ class Ledger:
     def close(self) -> None:
         """Leave word for the next run of where the readings have changed."""
         work.mark_changed(self.tx, work.merged(self._changed, DAY))
+
+    def _count(self, claims: pd.DataFrame) -> None:
+        """The series must not show them before a run has checked them."""
+        rows = _as_rows(claims, _COUNTING)
+        off_grid = claims["time"].to_numpy() % (1000 * self.store.step.seconds) > 0
+        hidden = off_grid | series.covers(self.tx, rows)
+        write_rows(self.tx, "observations", rows.assign(hidden=pd.arrays.BooleanArray(hidden, ~hidden)))
 
     def _note(self, times: pd.Series) -> None:
         instants = pd.Series(times.unique())

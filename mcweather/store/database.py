@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_type_hints
 from zlib import crc32
@@ -12,7 +12,7 @@ import filelock
 import psycopg2
 import sqlalchemy as sa
 
-from mcweather.core.times import EPOCH, utc
+from mcweather.core.times import utc
 from mcweather.core.urls import parse_url
 from mcweather.errors import BusyError, ConfigError, StoreError
 
@@ -56,10 +56,6 @@ class Transaction:
 
     def add(self, table: str, /, **row: Any) -> None:
         self.execute(_insert(table, row), **row)
-
-    def stamp(self, time: datetime) -> str:
-        """A time as a literal for the large tables."""
-        return f"'{time.isoformat(' ')}'" if self.postgres else str(_milliseconds(time))
 
     def hold(self, name: str) -> None:
         """Exclude other transactions that hold `name`, until this one ends. SQLite has one writer anyway."""
@@ -182,14 +178,12 @@ def _lock_key(name: str) -> int:
     return crc32(f"mcweather {name}".encode())
 
 
-def _milliseconds(time: datetime) -> int:
-    return (time - EPOCH) // timedelta(milliseconds=1)
-
-
-def as_time(value: str | int | datetime | None) -> Any:
-    """From any of the forms in which the databases hold a time."""
-    if isinstance(value, int):
-        return EPOCH + timedelta(milliseconds=value)
+def as_time(value: str | datetime | None) -> Any:
     if isinstance(value, datetime):
         return utc(value).replace(microsecond=value.microsecond)
     return value and datetime.fromisoformat(value)
+
+
+def as_text(time: datetime) -> str:
+    """As SQLite holds a time, and as PostgreSQL reads one."""
+    return time.isoformat(" ", "milliseconds" if time.microsecond else "seconds")

@@ -115,7 +115,9 @@ def store_delivery(
         latest = []
         for table in (table for table in tables if len(table)):
             entry.add(
-                _as_claims(tx, store, table).assign(delivery_id=number, dropped_by=0, superseded_at=0, counts=False)
+                _as_claims(tx, store, table).assign(
+                    delivery_id=number, dropped_by=0, superseded_at=0, counts=False, hidden=True
+                )
             )
             latest += [time for time in [table["time"][table["time"] <= until].max()] if pd.notna(time)]
         if versions:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from mcweather.core.times import ALL_TIME, Period
-from mcweather.store.database import Transaction
+from mcweather.store.database import Transaction, as_text
 
 
 class _Extent(NamedTuple):
@@ -26,7 +26,7 @@ class Outage(NamedTuple):
 
 def first_and_last(tx: Transaction, period: Period = ALL_TIME) -> pd.DataFrame:
     """station, variable, first_time and last_time of each sensor with readings in the period."""
-    within = f"BETWEEN {tx.stamp(period.start)} AND {tx.stamp(period.end)}"
+    within = f"BETWEEN '{as_text(period.start)}' AND '{as_text(period.end)}'"
     ends = f"{_nearest('min', within)}, {_nearest('max', within)}"
     rows = tx.records(_Extent, f"SELECT station, variable, {ends} FROM sensors s WHERE network_id = :network")
     return pd.DataFrame([row for row in rows if row.first_time], columns=_Extent._fields)
@@ -41,11 +41,12 @@ def stamps_within(tx: Transaction, period: Period) -> Period | None:
 
 def outages(tx: Transaction, time: datetime, condition: str, **parameters: str) -> list[Outage]:
     """Each sensor's around `time`, if the reading that ends it meets a condition on qualifier `q` or delivery `d`."""
+    stamp = f"'{as_text(time)}'"
     ending = (
         "FROM observations o LEFT JOIN qualifiers q ON q.id = o.qualifier_id JOIN deliveries d ON d.id = o.delivery_id "
-        f"WHERE sensor_id = s.id AND time >= {tx.stamp(time)} ORDER BY time LIMIT 1"
+        f"WHERE sensor_id = s.id AND time >= {stamp} ORDER BY time LIMIT 1"
     )
-    ends = f"{_nearest('max', f'< {tx.stamp(time)}')}, {_nearest('min', f'>= {tx.stamp(time)}')}"
+    ends = f"{_nearest('max', f'< {stamp}')}, {_nearest('min', f'>= {stamp}')}"
     query = f"SELECT station, {ends} FROM sensors s WHERE network_id = :network AND (SELECT {condition} {ending})"
     return [outage for outage in tx.records(Outage, query, **parameters) if outage.start]
 

@@ -1,6 +1,7 @@
 """The checked and filled series: written a variable and a period at a time, and read back as a result dataset.
 
 Where `coverage` says that the series has a row, that row is in `series_values`, or else is the reading as it is.
+A reading beside a row of `series_values` is marked `hidden`, so that the view `series` need not look for one.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,13 +15,13 @@ import xarray as xr
 from mcweather.core.arrays import Ints, Mask
 from mcweather.core.messages import chosen
 from mcweather.core.result import COMPANIONS, FIELDS, GRID
-from mcweather.core.steps import to_ms, to_times
+from mcweather.core.steps import to_ms
 from mcweather.core.times import ALL_TIME, Period, ceil, floor, utc
 from mcweather.flags import ESTIMATED, Method, Reason, Status, words
 from mcweather.quality.gaps import find_gaps
 from mcweather.store import stretches
 from mcweather.store.axes import Axes, read_matrices, read_sensors, sensor_ids
-from mcweather.store.bulk import delete_slots, id_list, read_slots, slots_where, write_rows
+from mcweather.store.bulk import at_slots, id_list, slots_where, write_rows
 from mcweather.store.database import Transaction
 from mcweather.store.network import NetworkStore
 from mcweather.store.stations import stored_stations
@@ -29,6 +30,7 @@ _COLUMNS = {("run_id" if key == "run" else key): field for key, field in FIELDS.
 _STORED = {column: field.sql_type for column, field in _COLUMNS.items()}
 # Where no value could be expected, the gap record suffices: a closed station must not grow rows for ever.
 _NO_ROW = (Reason.NOT_MEASURED, Reason.OUT_OF_SERVICE, Reason.FAR_FROM_OBSERVATIONS)
+_READING = {"value": "f8", "delivery_id": "i4", "hidden": "?"}
 _NO_STATUS = 255
 _COVERED = "FROM coverage JOIN sensors s ON s.id = sensor_id WHERE network_id = :network"
 
@@ -43,6 +45,8 @@ class Stored(NamedTuple):
     # Where `series_values` has a row; and the readings, which stand for the other covered cells.
     listed: Mask
     readings: np.ndarray
+    read: Mask  # even if retracted
+    hidden: Mask
 
 
 def hold(tx: Transaction) -> None:
@@ -109,17 +113,17 @@ def read_variable(tx: Transaction, ids: Ints, axes: Axes) -> Stored:
     """A cell that is not covered is missing, for no stated reason."""
     matrices = {name: np.full(axes.shape, field.absent, field.dtype) for name, field in _COLUMNS.items()}
     matrices["status"][:] = _NO_STATUS
-    readings, covered = np.full(axes.shape, np.nan), np.zeros(axes.shape, bool)
+    readings, (covered, read, hidden) = np.full(axes.shape, np.nan), np.zeros((3, *axes.shape), bool)
     if len(axes.times):
         spans = stretches.coverage_of(ids).read(tx, axes.period)
         columns = np.flatnonzero(ids)[pd.Index(ids[ids > 0]).get_indexer(spans["sensor_id"])]
         stretches.paint(spans, columns, True, axes, covered)
     read_matrices(tx, "series_values", ids, axes, _STORED, matrices)
-    read_matrices(tx, "observations", ids, axes, {"value": "f8"}, {"value": readings})
+    read_matrices(tx, "observations", ids, axes, _READING, {"value": readings, "delivery_id": read, "hidden": hidden})
     listed = matrices["status"] != _NO_STATUS
     np.copyto(matrices["value"], readings, where=covered & ~listed)
     matrices["status"][~listed] = np.where(covered[~listed], Status.OBSERVED, Status.MISSING)
-    return Stored(matrices, covered, listed, readings)
+    return Stored(matrices, covered, listed, readings, read, hidden)
 
 
 def store_variable(
@@ -146,44 +150,45 @@ def store_variable(
 
     listed = covered & ~((new["status"] == Status.OBSERVED) & (new["qc"] == 0) & (new["value"] == old.readings))
     kept = old.listed & listed & np.logical_and.reduce(list(same.values()))
-    outdated = _rows(old.listed & ~kept, ids, axes, {})
-    delete_slots(tx, "series_values", outdated.assign(time=to_ms(outdated["time"])))
+    for change, cells in (
+        ("DELETE FROM series_values", old.listed & ~kept),
+        ("UPDATE observations SET hidden = TRUE", listed & ~old.hidden & old.read),
+        ("UPDATE observations SET hidden = NULL", covered & ~listed & old.hidden),
+    ):
+        keys = _rows(cells, ids, axes, {})
+        at_slots(tx, change, keys.assign(time=to_ms(keys["time"])))
     new["run_id"] = np.isin(new["status"], ESTIMATED) * np.int32(run)
     write_rows(tx, "series_values", _rows(listed & ~kept, ids, axes, new))
     stretches.replace_coverage(tx, ids, axes, covered)
-    if not tx.postgres:
-        instants = zip(axes.times.strftime("%Y-%m-%d %H:%M:%S"), to_ms(axes.times).tolist(), strict=True)
-        tx.cursor().executemany("INSERT OR IGNORE INTO instants VALUES (?, ?)", instants)
     found = find_gaps(result.assign({f"{name}_reason": (GRID, new["reason"].astype(np.uint8))}))
     stretches.replace_gaps(tx, name, axes.period, store.step, found)
     return caused.any(axis=1) & old.covered.any(axis=1)
 
 
-def pin(tx: Transaction, store: NetworkStore, readings: pd.DataFrame) -> None:
-    """Keep these readings in the series, as they are about to change, until a run has checked what follows them."""
-    readings = readings[readings["time"] % (1000 * store.step.seconds) == 0]
-    if readings.empty:
-        return
-    sensors, times = readings["sensor_id"].to_numpy(np.int32), to_times(readings["time"])
-    period, ids = Period(*(time.item() for time in (times.min(), times.max()))), np.unique(sensors)
-    rows = pd.DataFrame({"sensor_id": sensors, "time": times, "value": readings["value"].to_numpy()})
-    listed = read_slots(tx, "series_values", ids, period, {"status": "i2"})
-    rows = rows[
-        ~rows.set_index(["sensor_id", "time"]).index.isin(
-            pd.MultiIndex.from_arrays([listed["sensor_id"], to_times(listed["time"])])
-        )
-    ]
-    spans = stretches.coverage_of(ids).read(tx, period).sort_values("start_time")
-    rows = pd.merge_asof(rows.sort_values("time"), spans, left_on="time", right_on="start_time", by="sensor_id")
-    shown = rows[rows["time"] <= rows["end_time"]][["sensor_id", "time", "value"]]
-    write_rows(tx, "series_values", shown.assign(status=np.int16(Status.OBSERVED), qc=np.int16(0)))
+def covers(tx: Transaction, rows: pd.DataFrame) -> Mask:
+    """Whether the series has a row at each `sensor_id` and `time`."""
+    if rows.empty:
+        return np.zeros(0, bool)
+    spans = stretches.coverage_of(rows["sensor_id"].unique()).read(tx, Period(rows["time"].min(), rows["time"].max()))
+    if spans.empty:
+        return np.zeros(len(rows), bool)
+    slots = rows[["sensor_id", "time"]].assign(row=np.arange(len(rows))).sort_values("time")
+    found = pd.merge_asof(slots, spans.sort_values("start_time"), left_on="time", right_on="start_time", by="sensor_id")
+    return np.isin(np.arange(len(rows)), found["row"][found["time"] <= found["end_time"]])
+
+
+def pin(tx: Transaction, readings: pd.DataFrame) -> None:
+    """Keep these readings, which are not hidden and are about to go, in the series until a run has dealt with that."""
+    write_rows(
+        tx, "series_values", readings[covers(tx, readings)].assign(status=np.int16(Status.OBSERVED), qc=np.int16(0))
+    )
 
 
 def erase(tx: Transaction, store: NetworkStore, period: Period) -> bool:
     """Take out of the series a period that the record no longer has. False if it had nothing there."""
     had, sensors = not present(tx, period).empty, read_sensors(tx)
     ids = sensors["id"].to_numpy()
-    tx.execute(f"DELETE FROM series_values WHERE {slots_where(tx, ids, period)}")
+    tx.execute(f"DELETE FROM series_values WHERE {slots_where(ids, period)}")
     write_rows(tx, "coverage", stretches.coverage_of(ids).replaced(tx, period, store.step, pd.DataFrame()))
     for name in set(sensors["variable"]):
         stretches.replace_gaps(tx, name, period, store.step, pd.DataFrame())
@@ -192,20 +197,19 @@ def erase(tx: Transaction, store: NetworkStore, period: Period) -> bool:
 
 def erase_unread_sensors(tx: Transaction) -> list[Period]:
     """Take out each sensor whose readings have all been withdrawn, and return the periods that this changes."""
-    sensors, reading = read_sensors(tx, "coverage"), read_sensors(tx, "observations")
-    gone = sensors[~sensors["id"].isin(reading["id"])]
-    for _, station, variable in gone.itertuples(index=False):
-        whole = station not in set(reading["station"])
-        tx.execute(
-            "DELETE FROM gaps WHERE network_id = :network AND station = :station AND (:whole OR variable = :variable)",
-            station=station,
-            variable=variable,
-            whole=whole,
-        )
-    if gone.empty:
+    flipped = tx.execute(
+        "UPDATE sensors SET erased = NOT erased WHERE network_id = :network "
+        "AND erased = EXISTS (SELECT 1 FROM observations WHERE sensor_id = sensors.id) "
+        "RETURNING id, station, variable, erased"
+    ).all()
+    if not (gone := [sensor for sensor in flipped if sensor.erased]):
         return []
-    tx.execute(f"DELETE FROM series_values WHERE sensor_id IN ({id_list(gone['id'])})")
-    spans = stretches.coverage_of(gone["id"].to_numpy()).read(tx, ALL_TIME, remove=True)
+    reporting, ids = set(read_sensors(tx, "observations")["station"]), np.array([sensor.id for sensor in gone])
+    for sensor in gone:
+        query = "DELETE FROM gaps WHERE network_id = :network AND station = :station AND (:whole OR variable = :name)"
+        tx.execute(query, station=sensor.station, name=sensor.variable, whole=sensor.station not in reporting)
+    tx.execute(f"DELETE FROM series_values WHERE sensor_id IN ({id_list(ids)})")
+    spans = stretches.coverage_of(ids).read(tx, ALL_TIME, remove=True)
     return [Period(utc(row.start_time), utc(row.end_time)) for row in spans.itertuples()]
 
 
@@ -220,7 +224,7 @@ def count_statuses(store: NetworkStore, period: Period) -> dict[str, dict[str, i
             spans = stretches.coverage_of(ids).read(tx, period)
             lengths = spans["end_time"].clip(upper=period.end) - spans["start_time"].clip(lower=period.start)
             covered = int((lengths // store.step + 1).sum())
-            query = f"SELECT status, count(*) FROM series_values WHERE {slots_where(tx, ids, period)} GROUP BY status"
+            query = f"SELECT status, count(*) FROM series_values WHERE {slots_where(ids, period)} GROUP BY status"
             listed = dict.fromkeys(Status, 0) | dict(map(tuple, tx.execute(query)))
             listed[Status.OBSERVED] += covered - sum(listed.values())
             listed[Status.MISSING] += cells - covered

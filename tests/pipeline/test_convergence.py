@@ -1,5 +1,7 @@
 """The series depends on what was delivered: not on how it was cut, ordered or spread over nights."""
 
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -143,5 +145,7 @@ def test_any_way_of_delivering_gives_the_series_of_one_run(new_service):
                 xr.testing.assert_equal(facts(self.service.result()), facts(expected))
                 xr.testing.assert_equal(facts(self.service.archived()), facts(once.archived()))
 
-    budget = settings(max_examples=4, stateful_step_count=14, phases=[Phase.generate])
+    budget = settings(
+        max_examples=int(os.environ.get("CONVERGENCE_EXAMPLES", 4)), stateful_step_count=14, phases=[Phase.generate]
+    )
     run_state_machine_as_test(Deliveries, settings=budget)
