@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mcweather.core.faults import sensor_faults
     from mcweather.filling.api import fill
     from mcweather.filling.settings import FillSettings
     from mcweather.methods.autoencoder.table import impute_table
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from mcweather.variables import Variable
 
 __version__ = "0.1.0"
-__all__ = ["Declarations", "FillSettings", "Variable", "fill", "impute_table", "plot", "read_files"]
+__all__ = ["Declarations", "FillSettings", "Variable", "fill", "impute_table", "plot", "read_files", "sensor_faults"]
 
 # Loaded on first use, so that `--help` and DAG parsing skip the numerical stack.
 _HOMES = {
@@ -23,6 +24,7 @@ _HOMES = {
     "fill": "mcweather.filling.api",
     "impute_table": "mcweather.methods.autoencoder.table",
     "read_files": "mcweather.sources.gather",
+    "sensor_faults": "mcweather.core.faults",
 }
 
 

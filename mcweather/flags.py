@@ -51,11 +51,14 @@ class Check(IntFlag):
     REINSTATED = 512
     ACCUMULATED = 1024  # a total over several steps, not one step's amount
     OVER_OUTAGE = 2048  # a counter's total over several of its own intervals, where those are longer than the step
+    OUT_OF_SERVICE = 4096  # read outside the station's service periods
 
 
 # Plain integers, so that they combine with arrays of any integer type.
 REJECTING = int(Check.RANGE | Check.FROZEN | Check.PROVIDER_REJECTED | Check.EXCLUDED | Check.ACCUMULATED)
-SUSPECT = int(Check.STEP | Check.SPIKE | Check.INCONSISTENT | Check.NEIGHBOURS | Check.PROVIDER_SUSPECT)
+SUSPECT = int(
+    Check.STEP | Check.SPIKE | Check.INCONSISTENT | Check.NEIGHBOURS | Check.PROVIDER_SUSPECT | Check.OUT_OF_SERVICE
+)
 SPANNING = int(Check.ACCUMULATED | Check.OVER_OUTAGE)
 # Bits that arrive with the data. The others are worked out afresh on every run.
 GIVEN = int(Check.PROVIDER_SUSPECT | Check.PROVIDER_REJECTED | Check.EXCLUDED | Check.REINSTATED) | SPANNING

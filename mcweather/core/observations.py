@@ -11,6 +11,7 @@ import xarray as xr
 
 from mcweather.core import steps
 from mcweather.core.arrays import Times
+from mcweather.core.faults import Fault, from_attributes, to_attributes
 from mcweather.core.grid import on_grid
 from mcweather.core.intake import SPAN, Intake
 from mcweather.core.messages import chosen
@@ -38,6 +39,8 @@ class Observations:
     credit: dict[str, str] = field(default_factory=dict)
     # What was moved, set aside or not read.
     notes: list[str] = field(default_factory=list)
+    # Before the checks, those known from earlier nights; after them, those that the checks found or carried on.
+    faults: tuple[Fault, ...] = ()
 
     @classmethod
     def of(
@@ -76,7 +79,8 @@ class Observations:
             for name in known
             if name in data
         }
-        return cls(data["time"].values, int(data.attrs["step_minutes"]), data["station"].values, stations, series)
+        step, faults = int(data.attrs["step_minutes"]), from_attributes(data.attrs)
+        return cls(data["time"].values, step, data["station"].values, stations, series, faults=faults)
 
     def listed_in(self, listed: Stations) -> "Observations":
         """With the sites of a station list, which must know some of the stations. What it leaves open stays."""
@@ -107,10 +111,12 @@ class Observations:
         return replace(self, times=self.times[rows], ids=self.ids[columns], series=series)
 
     def frame(self) -> xr.Dataset:
-        """A dataset with the coordinates and attributes alone."""
+        """A dataset with the coordinates and attributes alone, among them the faults of its stations and period."""
         coords = {"time": self.times} | self.stations.coords(self.ids, self.times[-1])
         notes = {"notes": "\n".join(self.notes)} if self.notes else {}
-        return xr.Dataset(coords=coords, attrs={"step_minutes": self.step_minutes, **self.credit, **notes})
+        ids, period = set(self.ids), self.times[[0, -1]]
+        faults = to_attributes(fault for fault in self.faults if fault.station in ids and fault.overlaps(*period))
+        return xr.Dataset(coords=coords, attrs={"step_minutes": self.step_minutes, **self.credit, **notes, **faults})
 
     def to_dataset(self) -> xr.Dataset:
         """NAME and NAME_qc, and the coordinate NAME_span beside totals. `of` makes the same observations of it."""

@@ -1,4 +1,7 @@
-"""Observations with a column per site, so that a station that moved counts as two."""
+"""Observations with a column per site, so that a station that moved counts as two.
+
+Service periods at one position, as around a logger swap, are one site.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -28,11 +31,20 @@ class SiteColumns:
         start, end, time = table["start"].to_numpy(), table["end"].to_numpy(), observations.times[:, None]
         first, last = np.diff(station, prepend=-1) > 0, np.diff(station, append=-1) != 0
         owned = (first | ~(time < start)) & (last | (time < np.roll(start, -1)))
+        in_service = owned & ~(time < start) & ~(time >= end)
+        if (earlier := table.duplicated(["station", *POSITION], keep="last").to_numpy()).any():
+            site = table.groupby(["station", *POSITION], dropna=False).ngroup().to_numpy()
+            for period in np.flatnonzero(earlier):
+                latest = np.flatnonzero(site == site[period])[-1]
+                owned[:, latest] |= owned[:, period]
+                in_service[:, latest] |= in_service[:, period]
+            station, table = station[~earlier], table[~earlier]
+            owned, in_service = owned[:, ~earlier], in_service[:, ~earlier]
         series = observations.series
-        if not first.all():
+        if len(station) > len(observations.ids):
             series = {name: one.part(columns=station).without(~owned) for name, one in series.items()}
         sites = Sites(*(table[name].to_numpy() for name in POSITION))
-        return cls(series, sites, station, owned, owned & ~(time < start) & ~(time >= end))
+        return cls(series, sites, station, owned, in_service)
 
     def by_station(self, matrix: NDArray, rows: slice = slice(None)) -> NDArray:
         """A matrix over `rows` and the sites, with a column per station again."""

@@ -27,18 +27,22 @@ Finding = tuple[str, Check, Mask]
 def check(observations: Observations) -> Observations:
     """With the checks that each observation failed in its series' `qc`."""
     columns = SiteColumns.of(observations)
-    found = run_checks(columns.series, columns.sites, observations.times, observations.step_minutes)
+    found = run_checks(columns.series, columns.sites, observations.times, observations.step_minutes, columns.in_service)
     series = {name: replace(one, qc=columns.by_station(found[name])) for name, one in observations.series.items()}
     return replace(observations, series=series)
 
 
-def run_checks(series: Mapping[str, Series], sites: Sites, times: Times, step_minutes: float) -> dict[str, Bits]:
+def run_checks(
+    series: Mapping[str, Series], sites: Sites, times: Times, step_minutes: float, in_service: Mask | None = None
+) -> dict[str, Bits]:
     """The bits of `flags.Check` for each series, those that came with the data included."""
     qc, network = {}, {}
     for name, one in series.items():
         qc[name] = one.qc & np.uint16(GIVEN)
         qc[name][_impossible(one, step_minutes)] |= int(Check.RANGE)
-        readings = np.where(qc[name] & REJECTING > 0, np.nan, one.raw)
+        if in_service is not None:
+            qc[name][~in_service & ~np.isnan(one.raw)] |= int(Check.OUT_OF_SERVICE)
+        readings = np.where(qc[name] & (REJECTING | int(Check.OUT_OF_SERVICE)) > 0, np.nan, one.raw)
         network[name] = Traces(one.variable, np.ascontiguousarray(readings.T, np.float32), float(step_minutes))
     if not (network and len(times) and len(sites)):
         return qc
