@@ -108,6 +108,7 @@ def seed(store: NetworkStore, week: xr.Dataset, with_series: bool) -> None:
             absent, nothing = values.isnull(), xr.full_like(values, np.nan)
             parts = {"": values, "_status": absent * int(Status.MISSING), "_reason": absent * int(Reason.NO_EVIDENCE)}
             parts |= {"_method": absent * 0, "_qc": absent * 0, "_standard_error": nothing, "_original": nothing}
+            parts |= {"_estimate": nothing}
             with store.writing() as tx:
                 series.store_variable(tx, store, xr.Dataset({f"{name}{k}": v for k, v in parts.items()}), str(name), 0)
 

@@ -232,12 +232,14 @@ DROP VIEW observation_history;
 -- Replaced in place on PostgreSQL, the views keep their grants and whatever users have built on them.
 CREATE ${or_replace} VIEW series AS
 SELECT n.name AS network, s.station, s.variable, v.time, v.value, c.label,
-       status.word AS status, v.standard_error, method.word AS method, v.qc, v.original, reason.word AS reason, v.run_id
+       status.word AS status, CAST(CASE WHEN v.status <> 0 THEN v.standard_error END AS DOUBLE PRECISION) AS standard_error,
+       method.word AS method, v.qc, v.original, reason.word AS reason,
+       CAST(CASE WHEN v.status <> 0 THEN v.run_id END AS INTEGER) AS run_id
 FROM series_values v
 JOIN sensors s ON s.id = v.sensor_id
 JOIN networks n ON n.id = s.network_id
 LEFT JOIN codes status ON status.kind = 'status' AND status.code = v.status
-LEFT JOIN codes method ON method.kind = 'method' AND method.code = v.method
+LEFT JOIN codes method ON method.kind = 'method' AND method.code = v.method AND v.status <> 0
 LEFT JOIN codes reason ON reason.kind = 'reason' AND reason.code = v.reason
 LEFT JOIN categories c ON c.network_id = n.id AND c.variable = s.variable AND c.position = v.value
 UNION ALL

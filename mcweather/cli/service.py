@@ -1,4 +1,4 @@
-"""`init`, `run`, `backfill` and `status`."""
+"""`init`, `run`, `backfill`, `status` and `faults`."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ import typer
 from mcweather.cli.display import progress_bar, say, show_counts, show_lines, show_table
 from mcweather.cli.options import DEFAULT_CONFIG, ConfigOption, NetworkOption
 from mcweather.config import Network, load_config
+from mcweather.core import times
 from mcweather.core.times import Period, parse_period, parse_time
 from mcweather.errors import InputError, McweatherError
 from mcweather.pipeline.starter import SOURCES, write_starter
@@ -93,6 +94,28 @@ def status(
     raise typer.Exit(0 if ok else 1)
 
 
+@app.command()
+def faults(
+    config: ConfigOption = DEFAULT_CONFIG,
+    network: NetworkOption = None,
+    start: Annotated[str | None, typer.Option(help="Only those that lasted to this time or day (UTC).")] = None,
+    end: Annotated[str | None, typer.Option(help="Only those that began by this time or day (UTC).")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="With each one's kind, start, end and size.")] = False,
+) -> None:
+    """List the sensors that read wrongly or did so, the most recent first."""
+    from mcweather.pipeline.health import list_faults
+
+    found = {one.name: list_faults(one, parse_period(start, end)) for one in load_config(config).select(network)}
+    if as_json:
+        rows = [{"network": name, **vars(fault)} for name, faults in found.items() for fault in faults]
+        print(json.dumps(times.as_json(rows), indent=1))
+        return
+    for name, faults in found.items():
+        say(f"{name}: {len(faults) or 'no'} sensor fault{'s' * (len(faults) != 1)}", "bold")
+        for fault in faults:
+            say(str(fault))
+
+
 def run_with_progress(network: Network, as_of: datetime | None = None, *, take_over: bool = False) -> Summary:
     """Run a night, and print its summary."""
     from mcweather.pipeline.night import run_night
@@ -109,6 +132,7 @@ def show_summary(summary: Summary) -> None:
         show_counts(summary.counts)
     show_lines("Wrote", [str(path) for path in summary.files])
     show_lines("Note:", summary.notes)
+    show_lines("Fault:", summary.faults, "yellow")
     show_lines("Attention:", summary.alarms, "yellow")
 
 
@@ -149,4 +173,5 @@ def _show_health(state: Health) -> None:
     if state.silent:
         rows = ([row.station, f"{row.last_seen:%Y-%m-%d %H:%M}", ", ".join(row.variables)] for row in state.silent)
         show_table(["silent station", "last seen", "variables"], rows)
+    show_lines("Fault:", list(map(str, state.faults)), "yellow")
     show_lines("Note:", state.notes)

@@ -44,6 +44,7 @@ FIELDS = {
         Field("qc", "u2", "i2", "Checks that the observation failed", "quality_flag", Check),
         Field("original", "f8", "f8", "Rejected observation, as it was delivered", absent=nan),
         Field("reason", "u1", "i2", "Why the value was left missing", codes=Reason),
+        Field("estimate", "f8", "f8", "Estimate that would stand in place of a suspect observation", absent=nan),
         # In the service's results only.
         Field("run", "i4", "i4", "Run that made the estimate, as in run_id; 0 for none"),
     )

@@ -68,9 +68,3 @@ class Series:
     @property
     def trusted(self) -> Floats:
         return self.where(self.usable)
-
-    @property
-    def doubted(self) -> Floats | None:
-        """The observations of a continuous variable whose only fault is to disagree with the neighbours."""
-        doubts = self.qc == Check.NEIGHBOURS
-        return self.where(doubts) if self.variable.kind == "continuous" and doubts.any() else None

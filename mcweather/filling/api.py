@@ -56,8 +56,8 @@ def fill(
     Returns
     -------
     xarray.Dataset
-        For each NAME the series, and NAME_status, NAME_standard_error, NAME_method, NAME_qc, NAME_original and
-        NAME_reason, all of shape (time, station). `mcweather.flags` lists their codes.
+        For each NAME the series, and NAME_status, NAME_standard_error, NAME_method, NAME_qc, NAME_original,
+        NAME_reason and NAME_estimate, all of shape (time, station). `mcweather.flags` lists their codes.
 
     Raises
     ------
@@ -121,7 +121,7 @@ def station_groups(checked: Observations, settings: FillSettings) -> list[list[s
 
 def _fields(series: Series, draft: Draft) -> dict[str, NDArray]:
     raw, kept = series.raw, series.kept
-    estimated, rejected = np.isfinite(draft.values) & ~kept, ~np.isnan(raw) & ~kept
+    estimated, rejected = np.isfinite(draft.values) & ~series.usable, ~np.isnan(raw) & ~kept
     status = np.select([kept, ~estimated, rejected], [Status.OBSERVED, Status.MISSING, Status.REPLACED], Status.FILLED)
     fields = {
         "value": np.where(kept, raw, draft.values),
@@ -131,5 +131,6 @@ def _fields(series: Series, draft: Draft) -> dict[str, NDArray]:
         "qc": series.qc,
         "original": np.where(rejected, raw, np.nan),
         "reason": np.where(draft.reason, draft.reason, Reason.NO_EVIDENCE) * (status == Status.MISSING),
+        "estimate": np.where(kept & estimated, draft.values, np.nan),
     }
     return {key: matrix.astype(FIELDS[key].dtype.replace("f8", raw.dtype.name)) for key, matrix in fields.items()}

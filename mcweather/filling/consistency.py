@@ -54,7 +54,7 @@ def reconcile(drafts: Mapping[str, Draft], series: Mapping[str, Series], rows: s
     def known(name: str, follower: str) -> Floats:
         one = series[name].part(rows)
         estimates = drafts[name].values if order.index(name) < order.index(follower) else np.nan
-        return np.where(one.kept, one.where(one.kept), estimates)
+        return np.where(one.usable, one.trusted, estimates)
 
     def bound(name: str, draft: Draft) -> None:
         for low, high in _bounds(series):

@@ -75,7 +75,7 @@ class Jobs:
 
     def _jobs(self, name: str, rows: slice, points: Floats, cores: list[Ints], draft: Draft) -> Iterator[Job]:
         step_minutes, observed = self.checked.step_minutes, self.series[name].usable
-        gaps, measured = ~self.series[name].part(rows).kept, ~np.asarray(np.isnan(self.series[name].raw).all(0))
+        gaps, measured = ~observed[rows], ~np.asarray(np.isnan(self.series[name].raw).all(0))
         useful = np.asarray(observed.any(0))
         for core in cores:
             members = tiles.with_rim(points, core, useful, self.settings.tile_stations)
@@ -99,8 +99,7 @@ class Jobs:
         if not present.any():
             return part
         columns, rows = job.members[present], _within(job.window.rows, seen)
-        parts = {name: one.part(seen, columns) for name, one in self.series.items()}
-        matrices = {name: one.trusted.astype(float, order="C") for name, one in parts.items()}
+        matrices = {name: one.part(seen, columns).trusted.astype(float, order="C") for name, one in self.series.items()}
         wanted, silent = np.zeros((2, seen.stop - seen.start, len(columns)), bool)
         wanted[rows], silent[rows] = job.wanted[:, present], job.silent[:, present]
         problem = Problem(
@@ -112,7 +111,6 @@ class Jobs:
             sites=self.columns.sites[columns],
             covariates=matrices,
             variables=self.settings.known_variables,
-            doubted=parts[job.name].doubted,
         )
         solved = solve(problem, silent, self.method, self.settings)
         for field, matrix in vars(part).items():

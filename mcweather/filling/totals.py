@@ -34,10 +34,10 @@ class Shares:
 
 
 def spread_totals(series: Series, columns: SiteColumns, checked: Observations) -> Shares | None:
-    """None if there is no such total. No share is given to a time outside the service period."""
+    """None if there is no such total. A suspect one has no shares, nor has a time outside the service period."""
     if series.span is None:
         return None
-    totals = (series.span > 1) & ~failed(series.qc, REJECTING & ~int(Check.ACCUMULATED))
+    totals = (series.span > 1) & ~failed(series.qc, (REJECTING | SUSPECT) & ~int(Check.ACCUMULATED))
     if not totals.any():
         return None
     values, errors = np.full((2, *totals.shape), np.nan)
@@ -54,8 +54,7 @@ def spread_totals(series: Series, columns: SiteColumns, checked: Observations) -
         share, error = _shares(amounts, total, np.where(rows >= 0, around[rows.clip(0)], np.nan))
         due = (rows >= 0) & columns.in_service[rows.clip(0), column]
         values[rows[due], column], errors[rows[due], column] = share[due], error[due]
-        learnable = (spans <= checked.steps_per_day) & ~failed(series.qc[ends, column], SUSPECT)
-        brief[rows[due], column] = learnable[total][due]
+        brief[rows[due], column] = (spans <= checked.steps_per_day)[total][due]
     evidence = Series(series.variable, np.where(brief, values, series.raw), np.where(brief, 0, series.qc))
     return Shares(values, errors, evidence)
 

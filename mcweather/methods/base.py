@@ -42,14 +42,11 @@ class Problem:
     sites: Sites
     covariates: Mapping[str, Floats] = field(default_factory=dict)  # the other variables, shaped like `values`
     variables: Mapping[str, Variable] = field(default_factory=lambda: VARIABLES)  # what the covariates are
-    # Observations that only disagree with the neighbours: not to be learned from, but a gap beside one must meet it.
-    doubted: Floats | None = None
 
     def __post_init__(self) -> None:
         shape = len(self.times), len(self.sites)
-        own = {"values": self.values, "wanted": self.wanted, "doubted": self.doubted}
-        for name, matrix in (*own.items(), *self.covariates.items()):
-            if matrix is not None and matrix.shape != shape:
+        for name, matrix in (("values", self.values), ("wanted", self.wanted), *self.covariates.items()):
+            if matrix.shape != shape:
                 raise ValueError(f"{name} has the shape {matrix.shape}, but the times and sites make {shape}.")
 
     @cached_property
@@ -74,18 +71,12 @@ class Problem:
         """Each instant in days since the first one's midnight."""
         return (self.times - self.times[0].astype("M8[D]")) / np.timedelta64(1, "D")
 
-    @cached_property
-    def edges(self) -> Floats:
-        """What a gap's estimates should join up with."""
-        return self.values if self.doubted is None else np.where(self.observed, self.values, self.doubted)
-
     def part(self, rows: Mask | slice = slice(None), columns: Ints | Mask | slice = slice(None)) -> "Problem":
         """The same problem on fewer instants or stations."""
         return replace(
             self,
             values=self.values[rows][:, columns],
             wanted=self.wanted[rows][:, columns],
-            doubted=None if self.doubted is None else self.doubted[rows][:, columns],
             times=self.times[rows],
             sites=self.sites[columns],
             covariates={name: other[rows][:, columns] for name, other in self.covariates.items()},

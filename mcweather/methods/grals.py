@@ -77,5 +77,5 @@ def estimate(problem: Problem, options: Options) -> Estimate:
     a, b = next(islice(solver, options.sweeps - 1, None))
     fitted = level + scale * a @ b.T
     if options.bridge:
-        fitted = bridge(problem.edges, fitted, memory_steps=problem.steps_per_hour)
+        fitted = bridge(problem.values, fitted, memory_steps=problem.steps_per_hour)
     return Estimate(fitted)

@@ -76,7 +76,7 @@ def _aligned(file: netCDF4.Dataset, field: str, times: np.ndarray, stations: np.
     """The field at these times and stations; NaN where the file has no such cell."""
     rows = pd.Index(file["time"][:]).get_indexer(times)
     columns = pd.Index(file["station_id"][:]).get_indexer(stations)
-    if field not in file.variables or rows.max() < 0:
+    if field not in file.variables or rows.max() < 0:  # as NAME_estimate, in a file of the first release
         return np.full((len(times), len(stations)), np.nan)
     first = rows[rows >= 0].min()
     block = file[field][first : rows.max() + 1]

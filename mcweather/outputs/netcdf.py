@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from mcweather.core.atomic import replacing
+from mcweather.core.faults import FAULTS
 from mcweather.core.result import GRID, step_of
 from mcweather.outputs import cf
 from mcweather.outputs.parts import Result, in_parts, run_ids
@@ -92,5 +93,6 @@ def _define(file: netCDF4.Dataset, name: str, field: xr.Variable) -> netCDF4.Var
 
 def _own_attributes(part: xr.Dataset) -> cf.Attributes:
     settings = {"mcweather_settings": part.attrs["settings"]} if "settings" in part.attrs else {}
+    settings |= {FAULTS: part.attrs[FAULTS]} if FAULTS in part.attrs else {}
     step = step_of(part) / pd.Timedelta(minutes=1)
     return {"step_minutes": step, "time_coverage_resolution": f"PT{step:g}M"} | settings

@@ -25,7 +25,7 @@ from mcweather.variables import Variable
 Block = tuple[Variable, dict[str, Any]]
 Blocks = Callable[[xr.Dataset, Provenance], list[Block]]
 _ROWS = 250_000
-_READINGS = ("value", "original")
+_READINGS = ("value", "original", "estimate")
 
 
 def series_blocks(part: xr.Dataset, provenance: Provenance) -> list[Block]:
@@ -41,6 +41,7 @@ def series_blocks(part: xr.Dataset, provenance: Provenance) -> list[Block]:
             "method": (part[f"{name}_method"].to_numpy(), words(Method)),
             "qc": part[f"{name}_qc"].to_numpy().astype(np.int32),
             "original": part[f"{name}_original"].to_numpy(),
+            "estimate": part[f"{name}_estimate"].to_numpy(),
         }
         blocks.append((provenance.variable(name), columns))
     return blocks

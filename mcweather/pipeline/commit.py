@@ -15,6 +15,7 @@ from mcweather.pipeline.planning import MARGIN
 from mcweather.store import series, work
 from mcweather.store.axes import Axes, read_sensors, sensor_ids
 from mcweather.store.database import Transaction
+from mcweather.store.faults import read_faults, replace_faults
 from mcweather.store.network import NetworkStore
 from mcweather.store.observations import with_whole_totals
 
@@ -35,6 +36,7 @@ def commit_variable(
         if (changed := series.store_variable(tx, store, part, name, run, only_for_cause=spared)) is not None:
             work.mark_stale(tx, month)
         caused.append([False] if changed is None else changed.tolist())
+    replace_faults(tx, store, name, period, checked.faults)
     work.complete(tx, name, period)
 
     before = Period(period.start - MARGIN, period.start - store.step)
@@ -44,6 +46,7 @@ def commit_variable(
         with_whole_totals(tx, side) for side, changed in ((before, caused[0][0]), (after, caused[-1][-1])) if changed
     ]
     unsettled += [found for side in (before, after) for found in _misjudged(tx, store, checked, name, side)]
+    unsettled += _unrecorded_faults(tx, checked, name, Period(before.start, after.end))
     aligned = (Period(floor(start, store.step), ceil(end, store.step)) for start, end in unsettled)
     planning.extend(tx, store, name, aligned)
 
@@ -61,3 +64,11 @@ def _misjudged(
     differs = ~np.isclose(raw, found.raw, rtol=1e-9, equal_nan=True) | ((stored["qc"] ^ found.qc) & REJECTING > 0)
     if len(times := axes.times[differs.any(axis=1)]):
         yield Period(utc(times[0]) - planning.REACH, utc(times[-1]) + planning.REACH)
+
+
+def _unrecorded_faults(tx: Transaction, checked: Observations, name: str, around: Period) -> Iterator[Period]:
+    """Those that were confirmed only when they had left the trailing week."""
+    recorded = [fault for fault in read_faults(tx, around) if fault.variable == name]
+    for fault in (fault for fault in checked.faults if fault.variable == name and fault.overlaps(*around)):
+        if not any(other.station == fault.station and other.overlaps(fault.start, fault.end) for other in recorded):
+            yield Period(fault.start, fault.end)

@@ -1,4 +1,4 @@
-"""Is the network well? Alarms need a person; silent stations and notes are only listed."""
+"""Is the network well? Alarms need a person; silent stations, faulty sensors and notes are only listed."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -8,6 +8,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from mcweather.config import Network
+from mcweather.core.faults import Fault, describe
 from mcweather.core.messages import format_list
 from mcweather.core.stations import Stations, unlisted
 from mcweather.core.times import ALL_TIME, Period, as_json, now, utc
@@ -17,6 +18,7 @@ from mcweather.flags import Reason
 from mcweather.pipeline.stored import open_store
 from mcweather.store import deliveries, pulls, runs, stretches
 from mcweather.store.extents import first_and_last
+from mcweather.store.faults import read_faults
 from mcweather.store.network import NetworkStore
 from mcweather.store.scores import latest_night, read_scores
 from mcweather.store.stations import stored_stations
@@ -38,6 +40,14 @@ class Silent:
 
 
 @dataclass(frozen=True)
+class Faulty(Fault):
+    description: str
+
+    def __str__(self) -> str:
+        return f"{self.variable} at {self.station} {self.description}."
+
+
+@dataclass(frozen=True)
 class Health:
     network: str
     as_of: datetime
@@ -45,6 +55,8 @@ class Health:
     last_run: runs.Run | None
     alarms: list[Alarm]
     silent: list[Silent]
+    # Those that have lasted into the trailing week.
+    faults: list[Faulty]
     notes: list[str]
 
     @property
@@ -77,12 +89,28 @@ def examine(network: Network, store: NetworkStore, as_of: datetime) -> Health:
     ]
     last_run = recent[0] if recent else None
     if latest is None:
-        return Health(network.name, as_of, None, last_run, alarms, [], [])
+        return Health(network.name, as_of, None, last_run, alarms, [], [], [])
     open_sites = sites.during(latest, latest)
     closed = set(sites.ids) - set(open_sites.ids)
     silent = _silent(sensors[~sensors["station"].isin(closed)], latest - timedelta(hours=network.health.silent_hours))
     notes = [*_station_notes(sensors, sites, open_sites), *_unfilled(network, store, latest)]
-    return Health(network.name, as_of, latest, last_run, alarms, silent, notes)
+    faults = _faults(store, Period(latest - timedelta(network.refill_days), latest))
+    return Health(network.name, as_of, latest, last_run, alarms, silent, faults, notes)
+
+
+def list_faults(network: Network, period: Period) -> list[Faulty]:
+    with open_store(network) as store:
+        return _faults(store, period)
+
+
+def _faults(store: NetworkStore, period: Period) -> list[Faulty]:
+    """The most recent first."""
+    with store.reading() as tx:
+        found, latest = read_faults(tx, period), tx.time("SELECT end_time FROM networks WHERE id = :network")
+    worded = [
+        Faulty(**vars(fault), description=describe(fault, store.variables[fault.variable], latest)) for fault in found
+    ]
+    return sorted(worded, key=lambda fault: fault.end, reverse=True)
 
 
 def _stale(network: Network, store: NetworkStore, latest: datetime | None, as_of: datetime) -> Iterator[Alarm]:

@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
 from pathlib import Path
 from typing import Self, TypedDict
@@ -24,6 +24,7 @@ from mcweather.pipeline.commit import commit_variable
 from mcweather.pipeline.workspace import Workspace
 from mcweather.quality.checks import check
 from mcweather.store import runs, series, work
+from mcweather.store.faults import read_faults
 from mcweather.store.network import NetworkStore
 from mcweather.store.observations import read_observations
 from mcweather.store.scores import store_scores
@@ -71,7 +72,8 @@ class PeriodRun:
         with self._recording(*self.variables):
             with self.store.reading() as tx:
                 window = planning.context(tx, self.store, self.period, self.settings)
-            checked = check(read_observations(self.store, *window))
+                known = read_faults(tx, window)
+            checked = check(replace(read_observations(self.store, *window), faults=known))
             self.files.save_checked(checked)
             if self.period.end == self.run.end_time:
                 with runs.writing_as(self.store, self.run.id) as tx:

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from mcweather.core.arrays import Mask, Times
+from mcweather.core.faults import sensor_faults
 from mcweather.core.series import failed
 from mcweather.core.times import DAY
 from mcweather.flags import SUSPECT, WHY_MISSING, Check, Reason, Status
@@ -22,10 +23,10 @@ ABSENT_SHARE = 0.25
 # A station that was away once and is back needs no visit; one that keeps dropping out does.
 DROPOUTS_A_DAY = 5
 # What a failed check is called, and the hours' worth of values from which it points at the sensor.
-FAULTS = {
+FAILED_CHECKS = {
     "Frozen": (int(Check.FROZEN), 1),
     "Impossible values": (int(Check.RANGE), 2),
-    "Suspect values": (SUSPECT, 6),
+    "Suspect values": (SUSPECT & ~int(Check.NEIGHBOURS | Check.OUT_OF_SERVICE), 6),
 }
 
 
@@ -113,6 +114,15 @@ def find_visits(result: xr.Dataset, variables: Mapping[str, Variable], step_hour
         everything = 1 < len(spells) == instruments[column]
         when = _when(times, first, last)
         visits.append(Visit(column, problem, tuple(spells), everything, count * step_hours, when, is_current))
+    ids = result["station"].to_numpy().astype(str).tolist()
+    for fault in (row for row in sensor_faults(result).itertuples() if row.variable in variables):
+        hours, is_current = (
+            (fault.end - fault.start) / pd.Timedelta(hours=1) + step_hours,
+            fault.end > times[-1] - np.timedelta64(DAY),
+        )
+        visits.append(
+            Visit(ids.index(fault.station), "Faulty", (fault.variable,), False, hours, fault.description, is_current)
+        )
     return sorted(visits, key=lambda visit: (not visit.current, -visit.hours, visit.column))
 
 
@@ -139,7 +149,7 @@ def _troubles(result: xr.Dataset, name: str, due: Mask, step_hours: float) -> It
     often = lasting(absent, SILENT_HOURS) & (absent.sum(0) > ABSENT_SHARE * (due & alive).sum(0))
     yield "Often absent", absent & (often | flickering), flickering
 
-    for problem, (bits, hours) in FAULTS.items():
+    for problem, (bits, hours) in FAILED_CHECKS.items():
         cells = failed(qc, bits) & ~failed(qc, int(Check.EXCLUDED))
         cells &= (cells.sum(1) <= np.maximum(reported.sum(1) / 2, 1))[:, None]
         yield problem, cells & lasting(cells, hours), lasting(cells[recent], hours)

@@ -13,16 +13,18 @@ import pandas as pd
 import xarray as xr
 
 from mcweather.core.arrays import Ints, Mask
+from mcweather.core.faults import to_attributes
 from mcweather.core.messages import chosen
 from mcweather.core.result import COMPANIONS, FIELDS, GRID
 from mcweather.core.steps import to_ms
 from mcweather.core.times import ALL_TIME, Period, ceil, floor, utc
-from mcweather.flags import ESTIMATED, Method, Reason, Status, words
+from mcweather.flags import Method, Reason, Status, words
 from mcweather.quality.gaps import find_gaps
 from mcweather.store import stretches
 from mcweather.store.axes import Axes, read_matrices, read_sensors, sensor_ids
 from mcweather.store.bulk import at_slots, id_list, slots_where, write_rows
 from mcweather.store.database import Transaction
+from mcweather.store.faults import read_faults, replace_faults
 from mcweather.store.network import NetworkStore
 from mcweather.store.stations import stored_stations
 
@@ -88,14 +90,17 @@ def reader(
     period = Period(utc(start), utc(end))
     with store.reading() as tx:
         found, sensors, sites = present(tx, period), read_sensors(tx, "coverage"), stored_stations(tx)
+        faults = read_faults(tx, period)
     held = [name for name in store.variables if name in set(found["variable"])]
     names = chosen(variables or None, held, f"From {period}, the series has no variable")
     columns = chosen(stations or None, sorted(set(found["station"])), f"From {period}, the series has no station")
+    attrs = to_attributes(fault for fault in faults if fault.variable in names and fault.station in columns)
 
     def read(first: datetime, last: datetime) -> xr.Dataset:
         axes, step_minutes = Axes.over(first, last, store.step, columns), store.step.total_seconds() / 60
         result = xr.Dataset(
-            coords={"time": axes.times} | sites.coords(columns, period.end), attrs={"step_minutes": step_minutes}
+            coords={"time": axes.times} | sites.coords(columns, period.end),
+            attrs={"step_minutes": step_minutes, **attrs},
         )
         with store.reading() as tx:
             for name in names:
@@ -157,7 +162,7 @@ def store_variable(
     ):
         keys = _rows(cells, ids, axes, {})
         at_slots(tx, change, keys.assign(time=to_ms(keys["time"])))
-    new["run_id"] = np.isin(new["status"], ESTIMATED) * np.int32(run)
+    new["run_id"] = (new["method"] > 0) * np.int32(run)
     write_rows(tx, "series_values", _rows(listed & ~kept, ids, axes, new))
     stretches.replace_coverage(tx, ids, axes, covered)
     found = find_gaps(result.assign({f"{name}_reason": (GRID, new["reason"].astype(np.uint8))}))
@@ -191,6 +196,7 @@ def erase(tx: Transaction, store: NetworkStore, period: Period) -> bool:
     tx.execute(f"DELETE FROM series_values WHERE {slots_where(ids, period)}")
     write_rows(tx, "coverage", stretches.coverage_of(ids).replaced(tx, period, store.step, pd.DataFrame()))
     for name in set(sensors["variable"]):
+        replace_faults(tx, store, name, period, ())
         stretches.replace_gaps(tx, name, period, store.step, pd.DataFrame())
     return had
 

@@ -156,14 +156,23 @@ def test_no_jump_shows_at_a_gaps_edge_or_a_windows_seam(method):
     assert changes[[799, 2299]].max() < 3 * changes[800:2299].std()
 
 
-def test_a_gap_meets_doubted_edges_but_says_how_far_off_they_may_be():
+def test_no_estimate_rests_on_a_suspect_value_and_each_has_its_own():
     truth = weather(step_minutes=10)
     data = without(truth, slice(1040, 1043), 0)
     data[T][1000:1100, 0] += 8
-    gap = fill(data).isel(station=0, time=slice(1039, 1044))
-    assert (gap.air_temperature_qc[[0, -1]] == Check.NEIGHBOURS).all()
-    assert abs(gap[T].diff("time")).max() < 1.5
-    assert gap.air_temperature_standard_error.min() > 5
+    data[f"{T}_qc"] = xr.zeros_like(data[T], np.uint16)
+    data[f"{T}_qc"][1000:1100, 0] = Check.PROVIDER_SUSPECT
+    result = fill(data)
+    found, suspect = result.isel(station=0, time=slice(1000, 1100)), data[T][1000:1100, 0].notnull()
+    xr.testing.assert_equal(found[T].where(suspect), data[T][1000:1100, 0])
+    xr.testing.assert_equal(found[f"{T}_estimate"].notnull(), suspect)
+    error = found[f"{T}_estimate"].fillna(found[T]) - truth[T][1000:1100, 0]
+    assert abs(error).max() < 2
+    assert 0.3 < (error / found[f"{T}_standard_error"]).pipe(np.square).mean() ** 0.5 < 2
+    assert result[f"{T}_estimate"].where(result[f"{T}_qc"] == 0).count() == 0
+
+    data[f"{T}_qc"][1000:1100, 0] |= int(Check.REINSTATED)
+    assert fill(data)[f"{T}_estimate"][1000:1100, 0].count() == 0
 
 
 def test_a_day_of_radiation_between_two_nights_comes_from_the_neighbours():

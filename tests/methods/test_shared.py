@@ -46,7 +46,7 @@ def encoded(covariate, readings):
     return np.hstack(list(encode(posed(np.zeros_like(readings), covariate, readings), covariate.name)))
 
 
-@pytest.mark.parametrize("part", ["values", "wanted", "doubted", "covariates"])
+@pytest.mark.parametrize("part", ["values", "wanted", "covariates"])
 def test_a_problem_refuses_parts_that_do_not_match(part):
     wrong = {"vane": np.zeros((4, 3))} if part == "covariates" else np.zeros((4, 3))
     with pytest.raises(ValueError, match=r"has the shape \(4, 3\), but the times and sites make \(5, 3\)"):

@@ -34,6 +34,7 @@ def result(network):
             data[f"{name}_standard_error"] = (GRID, np.where(estimated, 0.25, np.nan).astype(np.float32))
             data[f"{name}_method"] = (GRID, (estimated * Method.GRALS).astype(np.uint8))
             data[f"{name}_qc"] = (GRID, np.zeros(values.shape, np.uint16))
+            data[f"{name}_estimate"] = (GRID, np.full(values.shape, np.nan))
             data[f"{name}_original"] = (GRID, np.full(values.shape, np.nan))
             data[f"{name}_reason"] = (GRID, (np.isnan(values) * Reason.NO_EVIDENCE).astype(np.uint8))
             data[f"{name}_run"] = (GRID, estimated * 7)

@@ -30,6 +30,7 @@ def assert_faithful(result, data):
         np.testing.assert_array_equal(measured, data[name])
         estimated = np.isin(status, (Status.FILLED, Status.REPLACED))
         np.testing.assert_array_equal(np.isfinite(result[name]), estimated | (status == Status.OBSERVED))
+        estimated |= result[f"{name}_estimate"].notnull().values
         np.testing.assert_array_equal(result[f"{name}_method"] > 0, estimated)
         np.testing.assert_array_equal(result[f"{name}_run"] > 0, estimated)
 

@@ -36,6 +36,7 @@ CELLS = pd.DataFrame(
 def result(letters, first=0):
     times = pd.date_range(FIRST + first * STEP, periods=len(letters), freq=STEP)
     arrays = {f"air_temperature{suffix}": row.to_numpy()[:, None] for suffix, row in CELLS[list(letters)].iterrows()}
+    arrays["air_temperature_estimate"] = np.full((len(letters), 1), nan)
     return xr.Dataset({k: (("time", "station"), v) for k, v in arrays.items()}, {"time": times, "station": ["A"]})
 
 

@@ -83,15 +83,13 @@ def _refined(problem: Problem, options: Options) -> Estimate:
 
     def fill_station(station: int, covariance: Floats) -> tuple[Ints, Floats, Floats]:
         rows, expected = np.flatnonzero(problem.wanted[:, station]), completion.expected[:, station].copy()
-        bridge = Bridge.of(np.isfinite(problem.edges[:, station]), rows, covariance)
+        bridge = Bridge.of(problem.observed[:, station], rows, covariance)
         if modelled and problem.observed[sample, station].sum() >= LEAST_INSTANTS:
             needed = np.union1d(rows, bridge.support)
             own = models.predict(station, needed, expected)
             expected[needed] += options.station_weight * (own - expected[needed])
-        residual = problem.edges[:, station] - expected
-        # What is carried in from a doubted edge may be the sensor's fault, so it all counts as error.
-        doubted = bridge.carry(np.where(problem.observed[:, station], 0, residual))
-        return rows, expected[rows] + bridge.carry(residual), errors.at(station, rows, bridge.variance) + doubted**2
+        residual = problem.values[:, station] - expected
+        return rows, expected[rows] + bridge.carry(residual), errors.at(station, rows, bridge.variance)
 
     values, variance = completion.values.copy(), np.zeros(problem.values.shape)
     filled = in_parallel(lambda at: fill_station(stations[at], covariances[at]), range(len(stations)))

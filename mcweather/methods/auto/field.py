@@ -37,7 +37,7 @@ def complete(problem: Problem, *, prior_weight: float) -> Completion:
     """
     reporting = problem.reporting
     sites = place_by_resemblance(problem.sites, problem.values)
-    dense = replace(problem, sites=sites, covariates={}, doubted=None).part(reporting)
+    dense = replace(problem, sites=sites, covariates={}).part(reporting)
     matrices, columns = [dense.values], [np.arange(len(sites))]
     if name := _related(problem):
         other = linearised(definition(problem, name), problem.covariates[name][reporting])

@@ -18,7 +18,7 @@ from mcweather.variables import Variable
 CALENDAR = ("year", "month", "day", "hour", "minute")
 ROLES = ("time", "date", *CALENDAR, "station", "variable", "value", "unit", "flag", "lat", "lon", "altitude")
 # Columns that say something of the value beside them.
-BESIDE = ("flag", "level", "retracted", "status", "original", "standard_error", "qc")
+BESIDE = ("flag", "level", "retracted", "status", "original", "standard_error", "qc", "estimate")
 
 
 class NoObservationsError(InputError):
