@@ -127,6 +127,7 @@ def withdraw(
     delivery: Annotated[str, typer.Argument(help="A file's path, or a number from `mcweather deliveries`.")],
     reason: Reason,
     author: Author = None,
+    all_versions: Annotated[bool, typer.Option("--all-versions", help="All that ever came under this path.")] = False,
     undo: Annotated[bool, typer.Option("--undo", help="Let a withdrawn delivery count again.")] = False,
     config: ConfigOption = DEFAULT_CONFIG,
     network: NetworkOption = None,
@@ -134,11 +135,12 @@ def withdraw(
     """Take a delivery back. Earlier values return, and its own stay in the history."""
     from mcweather.pipeline import rulings
 
-    done = rulings.withdraw(load_config(config).network(network), delivery, reason, author, undo=undo)
+    chosen = load_config(config).network(network)
+    done = rulings.withdraw(chosen, delivery, reason, author, undo=undo, all_versions=all_versions)
     show_lines("Restored" if undo else "Withdrew", [_describe(row) for row in done.deliveries])
     say(f"{done.values:,} values have changed. The next run brings the series and the archive into line.")
     if done.standing:
-        say(f"{len(done.standing):,} earlier versions of this file still count. The same command takes back the next.")
+        say(f"{len(done.standing):,} earlier versions of this file still count. --all-versions takes those back too.")
     if not undo and not done.deliveries[0].is_file:
         say("What its source delivers again will count again: correct it there, or exclude it with an override.")
 

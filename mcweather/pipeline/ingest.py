@@ -18,6 +18,7 @@ from mcweather.core.steps import to_ms
 from mcweather.core.times import floor, now, utc
 from mcweather.core.urls import without_secrets
 from mcweather.errors import McweatherError, SourceError, StoreError
+from mcweather.pipeline.recognition import Recogniser
 from mcweather.pipeline.stored import open_store
 from mcweather.sources.base import Delivery, Request, Source
 from mcweather.sources.contract import check_step, conform
@@ -118,42 +119,23 @@ class _Pull:
             deliver()
 
     def _ask(self, name: str, source: Source, request: Request, reread: bool) -> None:
-        receipts, states = deliveries.fingerprinted(self.store, name), deliveries.file_states(self.store, name)
-        latest = {receipt.name: receipt for receipt in receipts}
-        originals = {receipt.fingerprint: receipt for receipt in reversed(receipts)}
-        again = {key for key, receipt in latest.items() if (reread or receipt.read_again) and not receipt.withdrawn_at}
-        seen = {key: str(receipt.fingerprint) for key, receipt in latest.items() if key not in again}
-        request = replace(request, seen=seen, file_states={key: states[key] for key in states.keys() - again})
-        fresh: dict[str | None, str] = {}
+        known = Recogniser(self.store, name, reread=reread)
         try:
-            for delivery in source.deliveries(request):
-                last, original = latest.get(delivery.name), originals.get(delivery.fingerprint)
-                unchanged = last is not None and (
-                    last.fingerprint == delivery.fingerprint or states.get(delivery.name, "") == delivery.file_state
-                )
-                # A file that changes counts as it now stands; only under a new name is known content a mere copy.
-                is_copy = last is None or (unchanged and last.period is None and original != last)
-                if last and unchanged and delivery.name not in again:
-                    self._skip(name, delivery, last.name, last)
-                elif is_copy and original:
-                    self._skip(name, delivery, original.name if last is None else last.name, original)
-                elif is_copy and delivery.fingerprint in fresh:
-                    self._skip(name, delivery, fresh[delivery.fingerprint], None)
+            for delivery, stored_as, withdrawn, unchanged in known.sort(source.deliveries(known.informed(request))):
+                if stored_as:
+                    deliveries.skip_delivery(self.store, name, delivery, stored_as)
                 elif self._deliver(name, delivery, request, reread, unchanged) and delivery.fingerprint:
-                    fresh[delivery.fingerprint] = delivery.name
+                    known.stored[delivery.fingerprint] = delivery.name
+                if withdrawn and delivery.file_state:
+                    self.outcome.notes.append(
+                        f"{delivery.name} stays out: its content was withdrawn as delivery {withdrawn.id}. "
+                        f"`mcweather withdraw {withdrawn.id} --undo` lets it in."
+                    )
         except StoreError:
             raise
         except Exception as error:
             self._fail(name, "", request.since, error)
             self.incomplete.add(name)
-
-    def _skip(self, source: str, delivery: Delivery, known_as: str, stored: deliveries.Receipt | None) -> None:
-        deliveries.skip_delivery(self.store, source, delivery, known_as)
-        if stored and stored.withdrawn_at and delivery.file_state:
-            self.outcome.notes.append(
-                f"{delivery.name} stays out: its content was withdrawn as delivery {stored.id}. "
-                f"`mcweather withdraw {stored.id} --undo` lets it in."
-            )
 
     def forget_mended(self) -> None:
         """Also forgets a bad file that was taken away, and a source that has left the config."""

@@ -52,7 +52,9 @@ def list_deliveries(network: Network, last: int | None = None, *, withdrawn: boo
         return receipts(tx, "w.id IS NOT NULL" if withdrawn else "TRUE", last)
 
 
-def withdraw(network: Network, named: str, reason: str, author: str | None, *, undo: bool = False) -> Withdrawal:
+def withdraw(
+    network: Network, named: str, reason: str, author: str | None, *, undo: bool = False, all_versions: bool = False
+) -> Withdrawal:
     """Take back a delivery by its number, or a file as it now stands by its path."""
     overrides.check_reason(reason)
     with open_store(network) as store, store.lock("ingestion", wait_seconds=PATIENCE_SECONDS), store.writing() as tx:
@@ -67,7 +69,7 @@ def withdraw(network: Network, named: str, reason: str, author: str | None, *, u
             )
             chosen = chosen if latest.is_file else open_to_it
         else:
-            chosen = withdrawals.as_it_stands(tx, open_to_it)
+            chosen = open_to_it if all_versions else withdrawals.as_it_stands(tx, open_to_it)
         act = withdrawals.undo if undo else withdrawals.withdraw
         values = act(tx, store, chosen, reason, author or getpass.getuser())
         return Withdrawal(chosen, values, [] if undo else [each for each in open_to_it if each not in chosen])

@@ -75,6 +75,8 @@ class Ledger:
         others = pd.DataFrame(read_slots(self.tx, "revisions", sensors, period, _OTHER)).assign(counts=False)
         counting = pd.DataFrame(read_slots(self.tx, "observations", sensors, period, _COUNTING | {"hidden": "?"}))
         claims = pd.concat([others.assign(hidden=True), counting.assign(counts=True, dropped_by=0, superseded_at=0)])
+        if claims.empty:
+            return claims
         return self.described(claims.sort_values("delivery_id", kind="stable", ignore_index=True))
 
     def described(self, claims: pd.DataFrame) -> pd.DataFrame:

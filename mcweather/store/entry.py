@@ -125,12 +125,14 @@ class Entry:
 
     def _left_out(self, own: pd.DataFrame, stated: pd.DataFrame, firsts: pd.Series) -> pd.DataFrame:
         assert self.former
-        own = own[own["time"].between(*self.former) & (own["time"] >= own["sensor_id"].map(firsts))]
+        same_start = firsts.min() == self.former[0]
+        firsts = firsts if self.reread else firsts.clip(lower=self.former[0])
+        own = own[own["time"].between(own["sensor_id"].map(firsts), self.former[1])]
         own = own[(own["delivery_id"] != self.number) & (self.reread | (own["form"] & int(Form.CARRIED) == 0))]
         restated = beside(own, stated)["label"].notna()
         self._restated, self._former = self._restated + int(restated.sum()), self._former + len(own)
         edition = restated.groupby(own["sensor_id"]).transform("mean") >= 0.5
-        edition |= self.reread or (firsts.min() == self.former[0] and restated.mean() >= 0.5)
+        edition |= self.reread or (same_start and restated.mean() >= 0.5)
         return own[~restated & edition]
 
     def _without_surplus_repeats(self, fresh: pd.DataFrame, held: pd.DataFrame) -> pd.DataFrame:

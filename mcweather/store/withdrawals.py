@@ -35,11 +35,12 @@ def withdraw(tx: Transaction, store: NetworkStore, deliveries: Sequence[Receipt]
     ledger = Ledger(tx, store, now())
     for delivery in deliveries:
         tx.add("withdrawals", delivery_id=delivery.id, reason=reason, author=author, created_at=ledger.now)
+    # A later version of the file, or a later file that was abridged, may have repeated it without a record of that.
+    repeats = "abridged AND last_time >= :start_time AND (start_time <= :end_time OR last_time <= :reach)"
     for delivery in (delivery for delivery in deliveries if delivery.end_time):
         tx.execute(
-            "UPDATE deliveries AS d SET read_again = TRUE WHERE network_id = :network AND id > :id AND is_file "
-            f"AND abridged AND last_time >= :start_time AND (start_time <= :end_time OR last_time <= :reach) "
-            f"AND NOT {WITHDRAWN}",
+            f"UPDATE deliveries AS d SET read_again = TRUE WHERE network_id = :network AND id > :id AND is_file "
+            f"AND (source = :source AND name = :name OR {repeats}) AND NOT {WITHDRAWN}",
             reach=(delivery.end_time or ledger.now) + _LONGEST_FILE,
             **delivery._asdict(),
         )

@@ -255,3 +255,48 @@ def test_the_summary_counts_what_the_export_has(new_service, weather, tmp_path):
         assert (
             list(counts[name].values()) == np.bincount(exported[f"{name}_status"].values.ravel(), minlength=4).tolist()
         )
+
+
+def test_a_file_that_was_moved_is_read_again_as_what_it_was(new_service):
+    service = new_service()
+    path = write(service, "a.csv", hours("a", range(5)))
+    path.rename(path.with_name("done.csv"))
+    ingest(service.network)
+    service.configure(sources='[{ path = "incoming", timezone = "+02:00" }]')
+    ingest(service.network, reread=True)
+    assert readings(service) == {("a", hour - 2): hour / 10 for hour in range(5)}
+    withdraw(service, "done.csv")
+    assert readings(service) == {}
+
+
+def test_an_hourly_gauge_may_come_before_the_rest_of_its_network(new_service, network):
+    service = new_service(step_minutes=10)
+    service.drop(network("1h", precipitation_amount=[0, 1] * 12))
+    assert "step_minutes = 60" in str(ingest(service.network).failures)
+    service.drop(network(air_temperature=range(24)))
+    assert (outcome := ingest(service.network)).values == 48
+    assert not outcome.failures
+
+
+def test_the_future_is_set_aside_whatever_the_source(new_service):
+    service = new_service(sources='[{ kind = "python", factory = "own.py:Own" }]')
+    (service.folder / "stations.csv").write_text("station,lat,lon\na,50,4\n")
+    (service.folder / "own.py").write_text(
+        "import pandas as pd\nfrom mcweather.sources.base import Delivery, Source\n"
+        "rows = pd.DataFrame({'time': ['2024-06-01', '2099-01-01'], 'station': 'a', 'value': 1.0})\n"
+        "class Own(Source):\n    def deliveries(self, request):\n"
+        "        yield Delivery('own', lambda: [rows.assign(variable='air_temperature')])\n"
+    )
+    assert ingest(service.network).notes == ["own: 1 rows were set aside for a stamp in the future."]
+    assert readings(service) == {("a", 0): 1}
+
+
+def test_one_version_can_be_withdrawn_or_all(new_service):
+    service = new_service()
+    write(service, "a.csv", hours("a", range(-40, -36)) | hours("b", range(4)))
+    write(service, "a.csv", hours("ab", range(4)))
+    withdraw(service, 1)
+    assert readings(service) == hours("ab", range(4))
+    write(service, "a.csv", hours("ab", range(20, 24)))
+    withdraw(service, "a.csv", "--all-versions")
+    assert readings(service) == {}

@@ -338,3 +338,13 @@ def test_without_the_extra_the_message_names_it():
         "except MissingExtraError as error: print(error)"
     )
     assert ".[feeds]" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+
+
+@every_feed
+def test_a_backlog_is_read_for_the_stations_that_returned(provider, publishers, pull):
+    first, second = STATIONS[provider]
+    since = publishers.today - 3 * HOUR
+    rows = pull(feed(provider), since, returned={first: since}).rows
+    assert rows[rows["station"] == first]["time"].min() <= since
+    # KNMI and GeoSphere answer for all stations at once.
+    assert (second in set(rows["station"])) == (provider in ("knmi", "geosphere"))
