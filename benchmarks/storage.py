@@ -38,7 +38,10 @@ def measure(folder: Path, url: str | None, stations: int, days: int) -> None:
     night = time.perf_counter() - began
     engine = sa.create_engine(network.database_url().replace("postgresql:", "postgresql+psycopg2:"))
     with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-        values = connection.exec_driver_sql("SELECT count(*) FROM series").scalar_one()
+        values, readings = (
+            connection.exec_driver_sql(f"SELECT count(*) FROM {view}").scalar_one()
+            for view in ("series", "observation_history")
+        )
         if url:
             connection.exec_driver_sql("VACUUM ANALYZE")
             own = "FROM pg_class WHERE relnamespace = 'public'::regnamespace AND relkind = 'r'"
@@ -52,7 +55,8 @@ def measure(folder: Path, url: str | None, stations: int, days: int) -> None:
             seconds.append(time.perf_counter() - began)
     engine.dispose()
     print(
-        f"{engine.name}: {values:,} values, {size / values:.1f} bytes each; the first run {night:.1f} s; "
+        f"{engine.name}: {size / values:.1f} bytes a value of the series, {size / readings:.1f} a reading; "
+        f"the first run {night:.1f} s; "
         f"{len(rows):,} rows of one series in {1000 * min(seconds):.1f} ms"
     )
 

@@ -17,13 +17,18 @@ CREATE TABLE qualifiers (
 
 -- The readings that count. The large tables have no foreign keys, which would halve the speed of loading.
 CREATE TABLE observations (
-    time ${time} NOT NULL,
+-- if sqlite
+    time INTEGER NOT NULL,  -- milliseconds from 1970: as text, it would be half of the row
+-- end
+-- if postgresql
+    time TIMESTAMPTZ NOT NULL,
+-- end
     value DOUBLE PRECISION,  -- NULL once retracted
     sensor_id INTEGER NOT NULL,
     delivery_id INTEGER NOT NULL,
     qualifier_id INTEGER,
     hidden BOOLEAN,  -- from the series: it lies off the grid, or series_values has its slot. Else NULL, which takes no room
-    PRIMARY KEY (sensor_id, time)
+    PRIMARY KEY (sensor_id, time) ${packed}
 ) ${large};
 
 -- All other readings: corrected, less checked, withdrawn, or a repeat of the one that counts.
@@ -57,7 +62,7 @@ CREATE TABLE series_values (
     run_id INTEGER,
     method SMALLINT,
     reason SMALLINT,
-    PRIMARY KEY (sensor_id, time)
+    PRIMARY KEY (sensor_id, time) ${packed}
 ) ${large};
 
 -- if postgresql
@@ -73,6 +78,12 @@ DO 'DECLARE part RECORD; BEGIN
 END';
 -- end
 
+-- if sqlite
+-- The text of each slot's time, through which a query on `series` finds its observations by their key.
+CREATE TABLE instants (time TEXT PRIMARY KEY, milliseconds INTEGER NOT NULL) WITHOUT ROWID;
+INSERT INTO instants SELECT time, 1000 * strftime('%s', time) FROM (SELECT DISTINCT time FROM series_values_1);
+-- end
+
 INSERT INTO qualifiers (qc, level, flag, form, interval_seconds)
 SELECT qc, level, flag, 0, 0 FROM (
     SELECT qc, level, flag FROM observations_1 WHERE qc <> 0 OR level IS NOT NULL OR flag IS NOT NULL
@@ -83,7 +94,14 @@ SELECT id, qc, coalesce(level, -32769) AS level, coalesce('+' || flag, '') AS fl
 CREATE INDEX qualifier_keys_by_content ON qualifier_keys (qc, level, flag);
 
 INSERT INTO observations
-SELECT o.time, o.value, o.sensor_id, o.delivery_id, q.id,
+SELECT
+-- if sqlite
+       1000 * strftime('%s', o.time),
+-- end
+-- if postgresql
+       o.time,
+-- end
+       o.value, o.sensor_id, o.delivery_id, q.id,
        CASE WHEN v.status <> 0 OR v.qc <> 0 OR o.value <> v.value OR v.status = 0 AND o.value IS NULL THEN TRUE END
 FROM observations_1 o LEFT JOIN series_values_1 v ON v.sensor_id = o.sensor_id AND v.time = o.time
 LEFT JOIN qualifier_keys q
@@ -162,7 +180,7 @@ INSERT INTO qualifiers (qc, form, interval_seconds) SELECT 0, 17, 0 WHERE EXISTS
 INSERT INTO observations
 SELECT
 -- if sqlite
-    datetime(o.time, '-1 second') || '.999',
+    o.time - 1,
 -- end
 -- if postgresql
     o.time - INTERVAL '1 millisecond',
@@ -177,7 +195,7 @@ JOIN edges e USING (network_id, station, variable, milliseconds)
 JOIN sensors s USING (network_id, station, variable)
 JOIN observations o ON o.sensor_id = s.id AND
 -- if sqlite
-    o.time = datetime(e.milliseconds / 1000, 'unixepoch')
+    o.time = e.milliseconds
 -- end
 -- if postgresql
     o.time = to_timestamp(e.milliseconds / 1000)
@@ -244,23 +262,33 @@ LEFT JOIN codes reason ON reason.kind = 'reason' AND reason.code = v.reason
 LEFT JOIN categories c ON c.network_id = n.id AND c.variable = s.variable AND c.position = v.value
 UNION ALL
 -- Only with the same types on both sides does SQLite merge the view into a query.
-SELECT n.name, s.station, s.variable, o.time, o.value, c.label,
+SELECT n.name, s.station, s.variable, ${slot}.time, o.value, c.label,
        CAST('observed' AS TEXT), CAST(NULL AS DOUBLE PRECISION), CAST(NULL AS TEXT), CAST(0 AS SMALLINT),
        CAST(NULL AS DOUBLE PRECISION), CAST(NULL AS TEXT), CAST(NULL AS INTEGER)
 FROM networks n
 CROSS JOIN sensors s
 CROSS JOIN coverage covered
+-- if sqlite
+CROSS JOIN instants i
+-- end
 CROSS JOIN observations o
 LEFT JOIN categories c ON c.network_id = n.id AND c.variable = s.variable AND c.position = o.value
 WHERE s.network_id = n.id AND covered.sensor_id = s.id AND o.sensor_id = s.id AND o.hidden IS NULL
+-- if sqlite
+AND o.time = +i.milliseconds
+-- end
 -- Written so, the stretch is no bound on the key, which is left to the query's own times.
-AND (o.time BETWEEN covered.start_time AND covered.end_time) IS TRUE;
+AND (${slot}.time BETWEEN covered.start_time AND covered.end_time) IS TRUE;
 
 CREATE ${or_replace} VIEW observation_history AS
 SELECT n.name AS network, s.station, s.variable, o.time, o.value, coalesce(q.qc, CAST(0 AS SMALLINT)) AS qc, q.level, q.flag,
        d.source, d.name AS delivery, d.received_at, o.superseded_at
 FROM (
-    SELECT sensor_id, time, value, qualifier_id, delivery_id, CAST(NULL AS ${time}) AS superseded_at FROM observations
+    SELECT sensor_id,
+-- if sqlite
+           replace(strftime('%Y-%m-%d %H:%M:%f', time / 1000.0, 'unixepoch'), '.000', '') AS
+-- end
+           time, value, qualifier_id, delivery_id, CAST(NULL AS ${time}) AS superseded_at FROM observations
     UNION ALL
     SELECT sensor_id, time, value, qualifier_id, delivery_id, superseded_at FROM revisions WHERE superseded_at IS NOT NULL
 ) o

@@ -1,6 +1,7 @@
 """Move many rows between arrays and the database: binary COPY on PostgreSQL, one prepared statement on SQLite."""
 
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from io import BytesIO
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mcweather.core.arrays import Ints
-from mcweather.core.steps import to_times
+from mcweather.core.steps import to_ms, to_times
 from mcweather.core.times import Period
 from mcweather.store.database import Transaction, as_text
 
@@ -26,6 +27,8 @@ def write_rows(tx: Transaction, table: str, rows: pd.DataFrame) -> None:
     """Append `rows`, whose types must match the columns' exactly (int16 for SMALLINT). NaN becomes NULL."""
     if tx.postgres and table in _PARTITIONED:
         _add_partitions(tx, table, rows["time"])
+    elif _in_milliseconds(tx, table):
+        rows = rows.assign(time=to_ms(rows["time"]))
     cursor = tx.cursor()
     columns = ", ".join(rows.columns)
     for first in range(0, len(rows), BATCH_ROWS):
@@ -38,19 +41,21 @@ def write_rows(tx: Transaction, table: str, rows: pd.DataFrame) -> None:
             cursor.executemany(f"INSERT INTO {table} ({columns}) VALUES ({', '.join('?' * batch.shape[1])})", values)
 
 
-def at_slots(tx: Transaction, change: str, keys: pd.DataFrame) -> None:
-    """Run a DELETE or an UPDATE on the rows with these `sensor_id` and `time`, which is in milliseconds."""
+def at_slots(tx: Transaction, table: str, keys: pd.DataFrame, setting: str | None = None) -> None:
+    """Delete the rows with these `sensor_id` and `time`, which is in milliseconds; or apply a `setting` to them."""
+    change = f"UPDATE {table} SET {setting}" if setting else f"DELETE FROM {table}"
     slots = pd.DataFrame(
         {"sensor_id": keys["sensor_id"].to_numpy(np.int32), "time": to_times(keys["time"].to_numpy(np.int64))}
     )
     if not tx.postgres:
-        pairs = zip(_python_values(slots["sensor_id"]), _python_values(slots["time"]), strict=True)
+        times = keys["time"].astype(np.int64) if _in_milliseconds(tx, table) else slots["time"]
+        pairs = zip(_python_values(slots["sensor_id"]), _python_values(times), strict=True)
         tx.cursor().executemany(f"{change} WHERE sensor_id = ? AND time = ?", pairs)
     elif len(slots):
         tx.execute("CREATE TEMPORARY TABLE chosen (sensor_id INTEGER, time TIMESTAMPTZ)")
         write_rows(tx, "chosen", slots)
         # The bounds let PostgreSQL skip other months and sensors.
-        within = slots_where(slots["sensor_id"].unique(), Period(slots["time"].min(), slots["time"].max()))
+        within = slots_where(tx, table, slots["sensor_id"].unique(), Period(slots["time"].min(), slots["time"].max()))
         tx.execute(
             f"ANALYZE chosen; {change} WHERE {within} AND (sensor_id, time) IN (TABLE chosen); DROP TABLE chosen"
         )
@@ -62,9 +67,9 @@ def read_slots(tx: Transaction, table: str, sensors: Ints, period: Period, colum
     NULL comes as NaN or 0.
     """
     kinds = {"sensor_id": "i4", "time": "time", **columns}
-    forms = _ON_POSTGRES if tx.postgres else _ON_SQLITE
+    forms = _ON_POSTGRES if tx.postgres else _ON_SQLITE | ({"time": "{}"} if _in_milliseconds(tx, table) else {})
     selected = [forms.get(kind, "coalesce({}, CAST(0 AS SMALLINT))").format(name) for name, kind in kinds.items()]
-    query = f"SELECT {', '.join(selected)} FROM {table} WHERE {slots_where(sensors, period)}"
+    query = f"SELECT {', '.join(selected)} FROM {table} WHERE {slots_where(tx, table, sensors, period)}"
     cursor, fields = tx.cursor(), {name: kind.replace("time", "i8") for name, kind in kinds.items()}
     if not tx.postgres:
         return np.fromiter(cursor.execute(query), list(fields.items()))
@@ -81,9 +86,18 @@ def id_list(ids: Any) -> str:
     return ", ".join(map(str, np.asarray(ids, int).tolist())) or "NULL"
 
 
-def slots_where(sensors: Ints, period: Period) -> str:
+def literal(tx: Transaction, table: str, time: datetime) -> str:
+    return str(to_ms(time)) if _in_milliseconds(tx, table) else f"'{as_text(time)}'"
+
+
+def slots_where(tx: Transaction, table: str, sensors: Ints, period: Period) -> str:
     """The condition that selects these sensors' rows in the period, with nothing in it but numbers and times."""
-    return f"sensor_id IN ({id_list(sensors)}) AND time BETWEEN '{as_text(period.start)}' AND '{as_text(period.end)}'"
+    start, end = (literal(tx, table, time) for time in period)
+    return f"sensor_id IN ({id_list(sensors)}) AND time BETWEEN {start} AND {end}"
+
+
+def _in_milliseconds(tx: Transaction, table: str) -> bool:
+    return table == "observations" and not tx.postgres
 
 
 def _add_partitions(tx: Transaction, table: str, times: pd.Series) -> None:

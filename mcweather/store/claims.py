@@ -60,15 +60,15 @@ class Ledger:
 
     def ranges(self, deliveries: Collection[int], sensors: Ints, period: Period) -> pd.DataFrame:
         """Where among these sensors and times the deliveries have made or dropped a claim, as `batches` takes it."""
-        within, ids = slots_where(sensors, period), id_list(list(deliveries))
-        rows = self.tx.execute(
-            "SELECT sensor_id, min(time), max(time) FROM ("
-            f"SELECT sensor_id, time FROM observations WHERE {within} AND delivery_id IN ({ids}) UNION ALL "
-            f"SELECT sensor_id, time FROM revisions WHERE {within} "
-            f"AND (delivery_id IN ({ids}) OR dropped_by IN ({ids}))) found GROUP BY sensor_id"
-        ).all()
-        times = [to_ms([as_time(time) for time in row[1:]]) for row in rows]
-        return pd.DataFrame(times, [row[0] for row in rows], ["min", "max"], np.int64)
+        ids, rows = id_list(list(deliveries)), []
+        for table, dropped in (("observations", ""), ("revisions", f"OR dropped_by IN ({ids})")):
+            within = slots_where(self.tx, table, sensors, period)
+            found = self.tx.execute(
+                f"SELECT sensor_id, min(time), max(time) FROM {table} WHERE {within} "
+                f"AND (delivery_id IN ({ids}) {dropped}) GROUP BY sensor_id"
+            )
+            rows += [(sensor, to_ms(as_time(time))) for sensor, *ends in found for time in ends]
+        return pd.DataFrame(rows, columns=SLOT, dtype=np.int64).groupby("sensor_id")["time"].agg(["min", "max"])
 
     def read(self, sensors: Ints, period: Period) -> pd.DataFrame:
         """In the order of delivery, and `described`."""
@@ -106,7 +106,7 @@ class Ledger:
         moved = ~agree(before, after, "delivery_id", "qualifier_id")
         gone = before[moved & before["label"].notna()]
         series.pin(self.tx, _as_rows(gone[~gone["hidden"].astype(bool)], {"value": "f8"}))
-        at_slots(self.tx, "DELETE FROM observations", gone)
+        at_slots(self.tx, "observations", gone)
         self._count(after[moved & after["label"].notna()])
 
         losers = claims.drop(after["label"].dropna().astype(int))
@@ -114,7 +114,7 @@ class Ledger:
             losers["void"] | ~agree(losers, beside(losers, after.dropna(subset="label")))
         )
         losers.loc[outdated, "superseded_at"] = to_ms(self.now)
-        at_slots(self.tx, "DELETE FROM revisions", slots[beside(slots, held[~held["counts"]])["label"].notna()])
+        at_slots(self.tx, "revisions", slots[beside(slots, held[~held["counts"]])["label"].notna()])
         write_rows(self.tx, "revisions", _as_rows(losers, _OTHER))
 
         either = before["label"].notna() | after["label"].notna()

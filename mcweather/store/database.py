@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_type_hints
 from zlib import crc32
@@ -12,7 +12,7 @@ import filelock
 import psycopg2
 import sqlalchemy as sa
 
-from mcweather.core.times import utc
+from mcweather.core.times import EPOCH, utc
 from mcweather.core.urls import parse_url
 from mcweather.errors import BusyError, ConfigError, StoreError
 
@@ -178,7 +178,10 @@ def _lock_key(name: str) -> int:
     return crc32(f"mcweather {name}".encode())
 
 
-def as_time(value: str | datetime | None) -> Any:
+def as_time(value: str | int | datetime | None) -> Any:
+    """From any of the forms in which the databases hold a time."""
+    if isinstance(value, int):
+        return EPOCH + timedelta(milliseconds=value)
     if isinstance(value, datetime):
         return utc(value).replace(microsecond=value.microsecond)
     return value and datetime.fromisoformat(value)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from mcweather.core.times import ALL_TIME, Period
-from mcweather.store.database import Transaction, as_text
+from mcweather.store.bulk import literal
+from mcweather.store.database import Transaction
 
 
 class _Extent(NamedTuple):
@@ -26,7 +27,7 @@ class Outage(NamedTuple):
 
 def first_and_last(tx: Transaction, period: Period = ALL_TIME) -> pd.DataFrame:
     """station, variable, first_time and last_time of each sensor with readings in the period."""
-    within = f"BETWEEN '{as_text(period.start)}' AND '{as_text(period.end)}'"
+    within = "BETWEEN " + " AND ".join(literal(tx, "observations", time) for time in period)
     ends = f"{_nearest('min', within)}, {_nearest('max', within)}"
     rows = tx.records(_Extent, f"SELECT station, variable, {ends} FROM sensors s WHERE network_id = :network")
     return pd.DataFrame([row for row in rows if row.first_time], columns=_Extent._fields)
@@ -41,7 +42,7 @@ def stamps_within(tx: Transaction, period: Period) -> Period | None:
 
 def outages(tx: Transaction, time: datetime, condition: str, **parameters: str) -> list[Outage]:
     """Each sensor's around `time`, if the reading that ends it meets a condition on qualifier `q` or delivery `d`."""
-    stamp = f"'{as_text(time)}'"
+    stamp = literal(tx, "observations", time)
     ending = (
         "FROM observations o LEFT JOIN qualifiers q ON q.id = o.qualifier_id JOIN deliveries d ON d.id = o.delivery_id "
         f"WHERE sensor_id = s.id AND time >= {stamp} ORDER BY time LIMIT 1"

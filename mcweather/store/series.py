@@ -23,7 +23,7 @@ from mcweather.quality.gaps import find_gaps
 from mcweather.store import stretches
 from mcweather.store.axes import Axes, read_matrices, read_sensors, sensor_ids
 from mcweather.store.bulk import at_slots, id_list, slots_where, write_rows
-from mcweather.store.database import Transaction
+from mcweather.store.database import Transaction, as_text
 from mcweather.store.faults import read_faults, replace_faults
 from mcweather.store.network import NetworkStore
 from mcweather.store.stations import stored_stations
@@ -155,16 +155,19 @@ def store_variable(
 
     listed = covered & ~((new["status"] == Status.OBSERVED) & (new["qc"] == 0) & (new["value"] == old.readings))
     kept = old.listed & listed & np.logical_and.reduce(list(same.values()))
-    for change, cells in (
-        ("DELETE FROM series_values", old.listed & ~kept),
-        ("UPDATE observations SET hidden = TRUE", listed & ~old.hidden & old.read),
-        ("UPDATE observations SET hidden = NULL", covered & ~listed & old.hidden),
+    for table, setting, cells in (
+        ("series_values", None, old.listed & ~kept),
+        ("observations", "hidden = TRUE", listed & ~old.hidden & old.read),
+        ("observations", "hidden = NULL", covered & ~listed & old.hidden),
     ):
         keys = _rows(cells, ids, axes, {})
-        at_slots(tx, change, keys.assign(time=to_ms(keys["time"])))
+        at_slots(tx, table, keys.assign(time=to_ms(keys["time"])), setting)
     new["run_id"] = (new["method"] > 0) * np.int32(run)
     write_rows(tx, "series_values", _rows(listed & ~kept, ids, axes, new))
     stretches.replace_coverage(tx, ids, axes, covered)
+    if not tx.postgres:
+        instants = zip(map(as_text, axes.times), to_ms(axes.times).tolist(), strict=True)
+        tx.cursor().executemany("INSERT OR IGNORE INTO instants VALUES (?, ?)", instants)
     found = find_gaps(result.assign({f"{name}_reason": (GRID, new["reason"].astype(np.uint8))}))
     stretches.replace_gaps(tx, name, axes.period, store.step, found)
     return caused.any(axis=1) & old.covered.any(axis=1)
@@ -193,7 +196,7 @@ def erase(tx: Transaction, store: NetworkStore, period: Period) -> bool:
     """Take out of the series a period that the record no longer has. False if it had nothing there."""
     had, sensors = not present(tx, period).empty, read_sensors(tx)
     ids = sensors["id"].to_numpy()
-    tx.execute(f"DELETE FROM series_values WHERE {slots_where(ids, period)}")
+    tx.execute(f"DELETE FROM series_values WHERE {slots_where(tx, 'series_values', ids, period)}")
     write_rows(tx, "coverage", stretches.coverage_of(ids).replaced(tx, period, store.step, pd.DataFrame()))
     for name in set(sensors["variable"]):
         replace_faults(tx, store, name, period, ())
@@ -230,7 +233,8 @@ def count_statuses(store: NetworkStore, period: Period) -> dict[str, dict[str, i
             spans = stretches.coverage_of(ids).read(tx, period)
             lengths = spans["end_time"].clip(upper=period.end) - spans["start_time"].clip(lower=period.start)
             covered = int((lengths // store.step + 1).sum())
-            query = f"SELECT status, count(*) FROM series_values WHERE {slots_where(ids, period)} GROUP BY status"
+            within = slots_where(tx, "series_values", ids, period)
+            query = f"SELECT status, count(*) FROM series_values WHERE {within} GROUP BY status"
             listed = dict.fromkeys(Status, 0) | dict(map(tuple, tx.execute(query)))
             listed[Status.OBSERVED] += covered - sum(listed.values())
             listed[Status.MISSING] += cells - covered

@@ -103,3 +103,18 @@ def test_asking_for_what_the_series_lacks_names_what_it_has(store, deliver):
     put(store, "o")
     with pytest.raises(InputError, match=r'no variable "wind_speed".*air_temperature'):
         series.read_result(store, FIRST, FIRST, ["wind_speed"])
+
+
+def test_the_view_changes_only_when_a_run_stores_the_period(store, deliver, query):
+    deliver([1.5, 1.5, nan, 1.5])
+    put(store, "oof")
+    before = query("SELECT * FROM series ORDER BY time")
+    assert [row[4] for row in before] == [1.5, 1.5, 2.5]
+    assert query("SELECT count(*) FROM series_values") == [(1,)]
+    deliver([nan, 7, 8, 9], "b.csv", retracted=[True, False, False, False])
+    deliver([5], "between.csv", start="2024-06-01 00:15:00.250")
+    assert query("SELECT * FROM series ORDER BY time") == before
+    np.testing.assert_array_equal(
+        series.read_result(store, *series.extent(store)).air_temperature[:, 0], [1.5, 1.5, 2.5]
+    )
+    assert (datetime(2024, 6, 1, 0, 15, 0, 250_000),) in query("SELECT time FROM observation_history")
