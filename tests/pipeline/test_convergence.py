@@ -143,7 +143,7 @@ def test_any_way_of_delivering_gives_the_series_of_one_run(new_service):
                     self.withdraw()
                 self.service.run()
                 xr.testing.assert_equal(facts(self.service.result()), facts(expected))
-                view = "SELECT station, variable, time, status, qc, CASE WHEN status = 'observed' THEN value END FROM series"
+                view = "SELECT station, variable, time, status, qc, CASE WHEN method IS NULL THEN value END FROM series"
                 assert sorted(self.service.query(view), key=str) == sorted(once.query(view), key=str)
                 xr.testing.assert_equal(facts(self.service.archived()), facts(once.archived()))
 
