@@ -45,6 +45,14 @@ class Thresholds(BaseModel):
     rest: Rest | None = None
     # The smallest day-long departure from the neighbours that can be suspect.
     departure: PositiveFloat | None = None
+    # The smallest fault that is reported once it has lasted a week: as a difference, or else as a factor above 1.
+    # For an amount, `offset` is the least total of a wet day.
+    offset: PositiveFloat | None = None
+    ratio: float | None = Field(None, gt=1)
+    # A sensor was never right if it lies this far from the stations at its height: a factor for a ratio or an amount.
+    climate: PositiveFloat | None = None
+    # The most that the variable changes with 100 m of height.
+    lapse: float = 0
     # A departure is weather if this variable departs the other way at the same time.
     opposes: str | None = None
     # How far a reading may pass `at_most` or `at_least`, or a solar one the most that the sun can give.
@@ -153,6 +161,9 @@ VARIABLES = {
                 movement=2,
                 rest=Rest(between=(-0.5, 0.5), hours=48, within=6),
                 departure=2,
+                offset=0.8,
+                climate=6,
+                lapse=-1,
                 opposes="relative_humidity",
             ),
         ),
@@ -173,6 +184,9 @@ VARIABLES = {
                 movement=2,
                 rest=Rest(between=(-0.5, 0.5), hours=48, within=6),
                 departure=3,
+                offset=1.5,
+                climate=8,
+                lapse=-0.6,
                 margin=1,
             ),
         ),
@@ -193,6 +207,8 @@ VARIABLES = {
                 movement=12,
                 rest=Rest(between=(95, inf), hours=240),
                 departure=15,
+                offset=7,
+                climate=25,
                 opposes="air_temperature",
             ),
         ),
@@ -205,7 +221,9 @@ VARIABLES = {
             aggregation="point",
             limits=(450, 1100),
             possible=(450, 1100),
-            checks=Thresholds(step=8, spike=2.5, frozen_hours=6, movement=1, departure=2),
+            checks=Thresholds(
+                step=8, spike=2.5, frozen_hours=6, movement=1, departure=2, offset=0.5, climate=6, lapse=-13
+            ),
         ),
         Variable(
             name="wind_speed",
@@ -223,6 +241,8 @@ VARIABLES = {
                 movement=2,
                 rest=Rest(between=(-inf, 0.5), hours=48),
                 departure=14,
+                ratio=1.35,
+                climate=2.8,
                 margin=0.5,
             ),
         ),
@@ -243,6 +263,8 @@ VARIABLES = {
                 movement=3,
                 rest=Rest(between=(-inf, 0.5), hours=48),
                 departure=20,
+                ratio=1.35,
+                climate=2.8,
                 margin=0.5,
             ),
         ),
@@ -255,7 +277,7 @@ VARIABLES = {
             limits=(0, 360),
             possible=(0, 360),
             magnitude="wind_speed",
-            checks=Thresholds(frozen_hours=18, movement=45, departure=50),
+            checks=Thresholds(frozen_hours=18, movement=45, departure=50, offset=20, climate=60),
         ),
         Variable(
             name="precipitation_amount",
@@ -266,7 +288,7 @@ VARIABLES = {
             aggregation="sum",
             limits=(0, 400),
             possible=(-0.15, 400),
-            checks=Thresholds(step=80, spike=40, frozen_hours=18, rest=Rest(between=(-inf, 0))),
+            checks=Thresholds(step=80, spike=40, frozen_hours=18, rest=Rest(between=(-inf, 0)), offset=1, climate=4),
         ),
         Variable(
             name="global_radiation",
@@ -276,7 +298,9 @@ VARIABLES = {
             kind="solar",
             limits=(0, 1600),
             possible=(-30, 2000),
-            checks=Thresholds(frozen_hours=4, movement=100, rest=Rest(between=(-inf, 15), hours=30), margin=50),
+            checks=Thresholds(
+                frozen_hours=4, movement=100, rest=Rest(between=(-inf, 15), hours=30), ratio=1.25, climate=2, margin=50
+            ),
         ),
     )
 }

@@ -39,13 +39,18 @@ class Sites:
         """Kilometres between all pairs; NaN for a station without coordinates."""
         return cdist(self.positions, self.positions)
 
-    def nearest(self, count: int) -> tuple[Floats, Ints]:
-        """Kilometres to each station's `count` nearest others, and their indices; inf and -1 where there are none."""
+    def nearest(self, count: int, km_per_metre: float = 0) -> tuple[Floats, Ints]:
+        """Kilometres to each station's `count` nearest others, and their indices; inf and -1 where there are none.
+
+        With `km_per_metre`, a difference in altitude counts as distance too.
+        """
         km, index = np.full((len(self), count), np.inf), np.full((len(self), count), -1)
         located = np.flatnonzero(self.located)
         found = min(count, len(located) - 1)
         if found > 0:
             points = self.positions[located]
+            if km_per_metre and np.isfinite(altitude := self.altitude[located]).any():
+                points = np.column_stack([points, km_per_metre * np.nan_to_num(altitude, nan=np.nanmedian(altitude))])
             distance, other = KDTree(points).query(points, found + 1)
             # Stations can share a position, so a station need not come first among its own nearest.
             keep = np.argsort(other == np.arange(len(located))[:, None], axis=1, kind="stable")[:, :found]

@@ -4,19 +4,22 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
 
 from mcweather.core.arrays import Mask, Times
+from mcweather.core.faults import Kind
 from mcweather.core.observations import Observations
 from mcweather.core.series import Bits, Series
 from mcweather.core.site_columns import SiteColumns
 from mcweather.core.sites import Sites
+from mcweather.core.stations import Stations
 from mcweather.flags import GIVEN, REJECTING, Check
 from mcweather.quality.consistency import find_contradictions
 from mcweather.quality.frozen import find_frozen
-from mcweather.quality.jumps import find_spikes, find_steps
-from mcweather.quality.neighbours import by_hour, find_departures, find_noise
+from mcweather.quality.jumps import find_spikes, find_steps, find_wild_ends
+from mcweather.quality.ledger import Ledger
+from mcweather.quality.neighbours import by_hour, find_noise
 from mcweather.quality.peers import choose_peers
+from mcweather.quality.sensors import find_faults
 from mcweather.quality.traces import Traces
 
 # The world's record rainfalls grow about as the root of their duration (Jennings, 1950).
@@ -25,29 +28,39 @@ Finding = tuple[str, Check, Mask]
 
 
 def check(observations: Observations) -> Observations:
-    """With the checks that each observation failed in its series' `qc`."""
+    """With the checks that each observation failed in its series' `qc`, and the sensors' faults in `faults`.
+
+    The `faults` that come in are those known from earlier nights. One that began early in the data, or before it,
+    goes on until the data show its end.
+    """
     columns = SiteColumns.of(observations)
-    found = run_checks(columns.series, columns.sites, observations.times, observations.step_minutes, columns.in_service)
+    ledger = Ledger(observations, columns)
+    found = _run_checks(ledger)
     series = {name: replace(one, qc=columns.by_station(found[name])) for name, one in observations.series.items()}
-    return replace(observations, series=series)
+    return replace(observations, series=series, faults=tuple(sorted(ledger.faults)))
 
 
-def run_checks(
-    series: Mapping[str, Series], sites: Sites, times: Times, step_minutes: float, in_service: Mask | None = None
-) -> dict[str, Bits]:
-    """The bits of `flags.Check` for each series, those that came with the data included."""
-    qc, network = {}, {}
-    for name, one in series.items():
+def run_checks(series: Mapping[str, Series], sites: Sites, times: Times, step_minutes: float) -> dict[str, Bits]:
+    """The bits of `flags.Check` for bare matrices, of stations that are always in service."""
+    stations, always = np.arange(len(sites)), np.ones((len(times), len(sites)), bool)
+    observations = Observations(times, int(step_minutes), stations.astype(str), Stations(), dict(series))
+    return _run_checks(Ledger(observations, SiteColumns(observations.series, sites, stations, always, always)))
+
+
+def _run_checks(ledger: Ledger) -> dict[str, Bits]:
+    """The bits for each series by site, those that came with the data included."""
+    columns, times, step_minutes = ledger.columns, ledger.observations.times, ledger.observations.step_minutes
+    qc, network, idle = {}, {}, np.nonzero(~columns.in_service)
+    for name, one in columns.series.items():
         qc[name] = one.qc & np.uint16(GIVEN)
         qc[name][_impossible(one, step_minutes)] |= int(Check.RANGE)
-        if in_service is not None:
-            qc[name][~in_service & ~np.isnan(one.raw)] |= int(Check.OUT_OF_SERVICE)
+        qc[name][idle] |= ~np.isnan(one.raw[idle]) * np.uint16(Check.OUT_OF_SERVICE)
         readings = np.where(qc[name] & (REJECTING | int(Check.OUT_OF_SERVICE)) > 0, np.nan, one.raw)
         network[name] = Traces(one.variable, np.ascontiguousarray(readings.T, np.float32), float(step_minutes))
-    if not (network and len(times) and len(sites)):
+    if not (network and len(times) and len(columns.sites)):
         return qc
     # A doubted reading is taken out before the next check, so that it casts no doubt on others.
-    for name, bit, found in _findings(network, sites, times):
+    for name, bit, found in _findings(network, ledger):
         station, instant = np.divmod(np.flatnonzero(found), len(times))
         present = ~np.isnan(network[name].values[station, instant])
         qc[name][instant[present], station[present]] |= int(bit)
@@ -66,10 +79,8 @@ def _impossible(series: Series, step_minutes: float) -> Mask:
     return (values < low) | (values > high)
 
 
-def _findings(network: Mapping[str, Traces], sites: Sites, times: Times) -> Iterator[Finding]:
-    # A stamp ends its interval, so 10:00 belongs to the hour from 09:00.
-    clock = (times - np.timedelta64(1, "s")).astype("datetime64[h]").astype(np.int64)
-    hour_of = clock - clock[0]
+def _findings(network: Mapping[str, Traces], ledger: Ledger) -> Iterator[Finding]:
+    sites, times, hour_of = ledger.columns.sites, ledger.observations.times, ledger.hour_of
     for name, series in network.items():
         yield name, Check.SPIKE, find_spikes(series)
     hourly = {name: by_hour(series, network, hour_of) for name, series in network.items()}
@@ -80,13 +91,17 @@ def _findings(network: Mapping[str, Traces], sites: Sites, times: Times) -> Iter
             hourly[name] = by_hour(network[name], network, hour_of)
             peers[name] = choose_peers(hourly[name].means, sites, network[name].period)
     for name, series in network.items():
+        wild = np.zeros(series.values.shape, bool)
+        for station, instant, jump in find_wild_ends(series, peers[name].rows):
+            wild[station, instant], hourly[name].means[station, hour_of[instant]] = True, np.nan
+            ledger.note(name, station, Kind.WILD, np.array([instant]), jump)
+        yield name, Check.SPIKE, wild
         yield name, Check.STEP, find_steps(series)
         yield name, Check.SPIKE, find_noise(hourly[name], peers[name].rows)[:, hour_of]
-    for name, hours in find_departures(hourly, peers).items():
-        if network[name].step_minutes < 60:
-            # A fault seldom starts on the hour, and its first minutes vanish in that hour's mean.
-            hours = maximum_filter1d(hours, 3)
-        yield name, Check.NEIGHBOURS, hours[:, hour_of]
+    known = {name: ledger.known(name) for name in network}
+    for name, stretches in find_faults(hourly, peers, sites, ledger.hours, known).items():
+        if stretches:
+            yield name, Check.NEIGHBOURS, ledger.enter(name, stretches, ~np.isnan(network[name].values))
     # All are compared before any is taken out, as either of a pair may be the wrong one.
     contradictions = {name: find_contradictions(series, network, sites, times) for name, series in network.items()}
     for name, found in contradictions.items():

@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from mcweather.core.arrays import Floats, Mask
+from mcweather.core.arrays import Floats, Ints, Mask
 from mcweather.core.compiled import compiled
-from mcweather.quality.traces import GROWTH, Traces, difference
+from mcweather.quality.traces import GROWTH, Neighbours, Traces, difference
 
 # Readings further apart than this are not compared, unless they are consecutive.
 REACH_MINUTES = 60
 # A spike is one reading, or several of double the height within this time.
 WIDEST_SPIKE_MINUTES = 30
 LONGEST_PLATEAU_MINUTES = 1440
+# A last reading is wild if it jumps by this many times the limit of a spike.
+WILD_SPIKES = 2
 
 
 def find_spikes(series: Traces) -> Mask:
@@ -37,10 +39,42 @@ def find_steps(series: Traces) -> Mask:
     return found & ~series.resting(series.values) if checks.rest and np.isinf(checks.rest.within) else found
 
 
+def find_wild_ends(series: Traces, neighbours: Neighbours) -> list[tuple[int, int, float]]:
+    """The station, instant and jump of each last reading that leaps from the one before, unlike its neighbours.
+
+    It has had no chance to return, which is how a spike is known.
+    """
+    if (spike := series.variable.checks.spike) is None or series.variable.kind == "amount":
+        return []
+    limits, values, found = _limits(series, WILD_SPIKES * spike), series.values, []
+    for station, (before, last) in enumerate(_last_two(values)):
+        limit, rows = limits[min(last - before, len(limits) - 1)], [station, *neighbours[station]]
+        if abs(jump := difference(values[station, last], values[station, before], series.period)) > limit:
+            changes = np.diff(values[[row for row in rows if row >= 0]][:, [before, last]])[1:, 0]
+            if not (changes / jump > 0.5).any():
+                found.append((station, int(last), float(jump)))
+    return found
+
+
 def _limits(series: Traces, limit: float) -> Floats:
     """By the number of steps between two readings. The last stands for all that are out of reach."""
     lags = np.arange(max(1, int(REACH_MINUTES / series.step_minutes)) + 1)
     return np.append(series.per_step(limit) * lags**GROWTH, np.inf)
+
+
+@compiled()
+def _last_two(values: Floats) -> Ints:
+    """The instants of each row's last two readings; 0 and 0 if it has fewer."""
+    instants = np.zeros((len(values), 2), np.int64)
+    for station, row in enumerate(values):
+        last = -1
+        for now in range(len(row) - 1, -1, -1):
+            if not np.isnan(row[now]):
+                if last >= 0:
+                    instants[station, 0], instants[station, 1] = now, last
+                    break
+                last = now
+    return instants
 
 
 @compiled()

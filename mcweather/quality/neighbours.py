@@ -1,6 +1,6 @@
-"""Agreement with neighbours, judged on hourly means: departures that last, and noise."""
+"""Agreement with neighbours, judged on hourly means: gross departures of hours, and noise."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,10 @@ from scipy.ndimage import uniform_filter1d
 
 from mcweather.core.arrays import Floats, Ints, Mask
 from mcweather.core.compiled import compiled
+from mcweather.core.faults import Kind
+from mcweather.core.runs import runs
 from mcweather.quality.peers import Neighbourhoods, row_medians
+from mcweather.quality.stretches import Stretch
 from mcweather.quality.traces import Neighbours, Traces, difference
 
 # A station's tolerance is the variable's `departure`, or this many times its own median departure if that is more.
@@ -38,27 +41,28 @@ class Hourly:
 
 
 def by_hour(series: Traces, network: Mapping[str, Traces], hour_of: Ints) -> Hourly:
-    """`hour_of` numbers each instant's hour from 0."""
+    """`hour_of` numbers each instant's hour from a midnight. The result covers whole days."""
     values = series.values
     if speed := network.get(series.variable.magnitude or ""):
         values = np.where(speed.resting(speed.values), np.float32(np.nan), values)  # a calm has no direction
     return Hourly(series, *_summarise(values, hour_of, series.period))
 
 
-def find_departures(network: Mapping[str, Hourly], peers: Mapping[str, Neighbourhoods]) -> dict[str, Mask]:
+def find_departures(network: Mapping[str, Hourly], peers: Mapping[str, Neighbourhoods]) -> dict[str, list[Stretch]]:
     """The hours in which a station stands apart from its neighbours, for each variable that has the check."""
-    excess = {
+    departures = {
         name: _in_tolerances(hourly, peers[name], least)
         for name, hourly in network.items()
         if (least := hourly.series.variable.checks.departure)
     }
-    found = {}
+    excess, found = {name: pair[1] for name, pair in departures.items()}, {}
     for name, own in excess.items():
         if (other := excess.get(network[name].series.variable.checks.opposes or "")) is not None:
             own = np.where((own * other < 0) & (np.abs(own) < EXCUSE * np.abs(other)), np.float32(np.nan), own)
-        found[name] = np.zeros(own.shape, bool)
+        marked = np.zeros(own.shape, bool)
         for hours, level in LASTING:
-            _mark_lasting(own, hours, level, found[name])
+            _mark_lasting(own, hours, level, marked)
+        found[name] = list(_stretches(marked, departures[name][0], network[name].series))
     return found
 
 
@@ -76,6 +80,15 @@ def find_noise(hourly: Hourly, neighbours: Neighbours) -> Mask:
     return found
 
 
+def _stretches(marked: Mask, departure: Floats, series: Traces) -> Iterator[Stretch]:
+    kind = Kind.TURNED if series.period else Kind.OFFSET
+    for station in np.flatnonzero(marked.any(1)):
+        known = np.flatnonzero(~np.isnan(departure[station]))
+        for _, first, length in zip(*runs(marked[station, known, None]), strict=True):
+            hours = known[first : first + length]
+            yield Stretch(int(station), kind, int(hours[0]), int(hours[-1]) + 1, np.median(departure[station, hours]))
+
+
 def _running_mean(values: Floats) -> Floats:
     """NaN where most of the window is."""
     present = ~np.isnan(values)
@@ -83,20 +96,20 @@ def _running_mean(values: Floats) -> Floats:
     return uniform_filter1d(np.where(present, values, 0), NOISE_HOURS + 1) / np.where(share > 0.5, share, np.nan)
 
 
-def _in_tolerances(hourly: Hourly, peers: Neighbourhoods, least: float) -> Floats:
-    """The departure from the neighbours' mean, counted as far as half of it lies beyond their range."""
+def _in_tolerances(hourly: Hourly, peers: Neighbourhoods, least: float) -> tuple[Floats, Floats]:
+    """The departure from the neighbours' mean; and in tolerances, as far as half of it lies beyond their range."""
     series = hourly.series
     typical, beyond, discord = _departures(hourly.means, peers.rows, peers.offsets, series.period)
     departure = np.copysign(np.minimum(np.abs(typical), 2 * np.abs(beyond)), beyond)
     if rest := series.variable.checks.rest:
         departure[series.resting(hourly.means) & (np.abs(departure) <= rest.within)] = 0
     usual = np.fmax(least, USUAL_DEPARTURES * row_medians(np.abs(typical)))
-    return departure / np.hypot(usual[:, None], discord)
+    return typical, departure / np.hypot(usual[:, None], discord)
 
 
 @compiled()
 def _summarise(values: Floats, hour_of: Ints, period: float) -> tuple[Floats, Floats]:
-    means = np.full((len(values), hour_of[-1] + 1), np.nan, np.float32)
+    means = np.full((len(values), (hour_of[-1] // 24 + 1) * 24), np.nan, np.float32)
     roughness = means.copy()
     for station, row in enumerate(values):
         first, total, count, bends, bend_count = 0.0, 0.0, 0, 0.0, 0

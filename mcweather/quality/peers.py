@@ -11,6 +11,8 @@ from mcweather.quality.traces import Neighbours, difference
 
 PEERS = 6
 CANDIDATES = 14
+# Weather differs about as much over 100 m of height as over 7 km of distance.
+KM_PER_METRE = 0.07
 # Hours of a station's record that are enough to learn its usual differences from, and the most that are used.
 FEWEST_HOURS = 6
 MOST_HOURS = 160
@@ -33,6 +35,11 @@ def choose_peers(hourly: Floats, sites: Sites, period: float) -> Neighbourhoods:
     return Neighbourhoods(np.take_along_axis(rows, best, 1), np.take_along_axis(offsets, best, 1))
 
 
+def nearest_alike(hourly: Floats, sites: Sites) -> Neighbours:
+    """Each station's nearest that measure the variable, with height counted as distance."""
+    return _candidates(sites, np.flatnonzero(~np.isnan(hourly).all(1)), KM_PER_METRE)
+
+
 def row_medians(values: Floats) -> Floats:
     """Along the last axis, skipping NaN. Many times faster than `np.nanmedian`, and silent on empty rows."""
     count = (~np.isnan(values)).sum(-1, keepdims=True)
@@ -53,10 +60,10 @@ def _densest_half(samples: Floats) -> tuple[Floats, Floats]:
     return middle[..., 0], np.where(count[..., 0] >= FEWEST_HOURS, widths.min(-1), np.nan)
 
 
-def _candidates(sites: Sites, measuring: Ints) -> Neighbours:
+def _candidates(sites: Sites, measuring: Ints, km_per_metre: float = 0) -> Neighbours:
     """The nearest stations that measure the variable; where those are too few or unknown, a sample of all."""
     candidates = np.full((len(sites), CANDIDATES), -1)
-    nearest = sites[measuring].nearest(CANDIDATES)[1]
+    nearest = sites[measuring].nearest(CANDIDATES, km_per_metre)[1]
     candidates[measuring] = np.where(nearest >= 0, measuring[nearest], -1)
     sample = measuring[:: max(1, len(measuring) // (CANDIDATES + 1))]
     for station in measuring[nearest[:, -1] < 0]:

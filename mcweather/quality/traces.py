@@ -22,8 +22,7 @@ class Traces:
 
     @property
     def period(self) -> float:
-        """After which the values wrap around; 0 if they do not."""
-        return 360.0 if self.variable.kind == "direction" else 0.0
+        return period_of(self.variable)
 
     def per_step(self, limit: float) -> float:
         """A limit on the change in 10 minutes, brought to this step."""
@@ -34,6 +33,11 @@ class Traces:
         if (rest := self.variable.checks.rest) is None:
             return np.zeros(values.shape, bool)
         return (values >= rest.between[0]) & (values <= rest.between[1])
+
+
+def period_of(variable: Variable) -> float:
+    """After which the values wrap around; 0 if they do not."""
+    return 360.0 if variable.kind == "direction" else 0.0
 
 
 @compiled(inline="always")

@@ -1,0 +1,139 @@
+"""Whether a shift of a sensor's residual is more than its weather does."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from mcweather.core.arrays import Floats
+from mcweather.core.compiled import compiled
+from mcweather.quality.comparison import Comparison
+from mcweather.quality.stretches import Shift, weighted_median
+
+# A stretch is compared with so many days on each side, and needs the fewest in all.
+REFERENCE_DAYS = 42
+FEWEST_REFERENCE_DAYS = 4
+FEWEST_DAYS = 0.3
+# Weather has a long memory: the variance of a mean falls only as this power of its days.
+MEMORY = 0.6
+# The standard deviations that a long fault needs, and one of a day more: short spells of weather have heavy tails.
+CONVINCING = 4.2
+BRIEF = 4.6
+# A fault shorter than this must exceed the variable's threshold, by the root of how much shorter.
+FULL_DAYS = 7
+# Of two levels the earlier is the sound one, unless it fills less than this share of the record.
+EARLY = 1 / 3
+
+
+@dataclass(frozen=True)
+class Record:
+    """One sensor's residuals. They are 0, and have no weight, where they are unknown or were set aside."""
+
+    residual: Floats
+    weight: Floats
+    per_day: int
+
+    @classmethod
+    def of(cls, comparison: Comparison, station: int) -> Self:
+        weight = np.where(np.isnan(comparison.sound[station]), 0, comparison.weight[station]).astype(float)
+        return cls(np.where(weight > 0, comparison.residual[station], 0).astype(float), weight, comparison.per_day)
+
+    def within(self, first: int, stop: int) -> Floats:
+        """The weights of these blocks alone."""
+        weight = np.zeros_like(self.weight)
+        weight[max(first, 0) : stop] = self.weight[max(first, 0) : stop]
+        return weight
+
+    def around(self, first: int, stop: int) -> Floats:
+        """The weights of the reference days on both sides of these blocks."""
+        days = np.cumsum(self.weight)
+        near = (days >= days[first] - REFERENCE_DAYS) & (days <= days[stop - 1] + REFERENCE_DAYS)
+        return near * (self.weight - self.within(first, stop))
+
+    def level(self, weight: Floats) -> float:
+        return weighted_median(self.residual, weight)
+
+    def given(self, other: "Record", reference: Floats) -> "Record":
+        """Less what goes with an opposite residual of `other`, as warmth goes with dryness in foehn."""
+        known = reference * (other.weight > 0)
+        if known.sum() < FEWEST_REFERENCE_DAYS:
+            return self
+        apart = (other.residual - np.average(other.residual, weights=known)) * (other.weight > 0)
+        slope = min(known @ (apart * self.residual) / (known @ apart**2 + 1e-12), 0)
+        return Record(self.residual - slope * apart, self.weight, self.per_day)
+
+
+def is_fault(comparison: Comparison, opposite: Comparison | None, station: int, shift: Shift) -> bool:
+    """Large enough to matter, beyond the station's weather, and not the doing of any one neighbour."""
+    record = Record.of(comparison, station)
+    # A drift is judged by its later half.
+    first = (shift.first + shift.stop) // 2 if shift.drifts else shift.first
+    inside, reference = record.within(first, shift.stop), record.around(shift.first, shift.stop)
+    parts = (part.sum() for part in np.split(record.weight, [first, shift.stop]))
+    if inside.sum() < FEWEST_DAYS or reference.sum() < FEWEST_REFERENCE_DAYS or not is_minority(*parts):
+        return False
+    size = record.level(inside) - record.level(reference)
+    length = record.weight.sum() * np.count_nonzero(inside) / np.count_nonzero(record.weight)
+    if abs(size) < comparison.least_shift * max(1, np.sqrt(FULL_DAYS / length)):
+        return False
+    if opposite is not None:
+        record = record.given(Record.of(opposite, station), reference)
+    if _deviations(record, shift, inside, reference, size, length) < CONVINCING + BRIEF / inside.sum() ** 0.7:
+        return False
+    return bool((comparison.second_opinions(station, inside, reference) / size).min() > 0.6)
+
+
+@compiled()
+def is_minority(before: float, inside: float, after: float) -> bool:
+    """Whether a stretch can be the faulty part of a record, by its days and those on its two sides."""
+    share = inside / (before + inside + after)
+    return min(before, after) >= FULL_DAYS or share <= (EARLY if before < after else 1 - EARLY)
+
+
+@compiled()
+def daily_spread(residual: Floats, weight: Floats, per_day: int) -> float:
+    """The standard deviation of a usual day's mean, from the changes over three days, which a fault hardly alters."""
+    days = len(residual) // per_day
+    means, variances, count = np.zeros(days), np.zeros(days), 0
+    for day in range(days):
+        total, weights = 0.0, 0.0
+        for now in range(day * per_day, (day + 1) * per_day):
+            if weight[now] > 0:
+                total, weights = total + weight[now] * residual[now], weights + weight[now]
+        if weights > 0:
+            means[count], variances[count] = total / weights, weights**-MEMORY
+            count += 1
+    lag = min(3, count // 3)
+    if lag == 0:
+        return np.inf
+    changes, capped = np.empty(count - lag), 0.0
+    for day in range(count - lag):
+        changes[day] = abs(means[day + lag] - means[day]) / np.sqrt(variances[day] + variances[day + lag])
+    cap = 3 * changes.mean()
+    for change in changes:
+        capped += min(change, cap)
+    return 1.3 * capped / len(changes)
+
+
+def _deviations(record: Record, shift: Shift, inside: Floats, reference: Floats, size: float, length: float) -> float:
+    """By how many standard deviations the stretch stands out."""
+    level, outside = record.level(reference), record.weight - record.within(shift.first, shift.stop)
+    left = record.level(inside) - level
+    days, residual = inside.sum(), record.residual - level
+    quick = daily_spread(residual, outside, record.per_day) * np.sqrt(days**-MEMORY + reference.sum() ** -MEMORY)
+    slow = _spell_spread(residual, outside, min(length, outside.sum() / 6) * record.per_day) / days ** (MEMORY / 2)
+    # A fault moves the residual as a whole. Weather also stirs it up.
+    course = (np.arange(len(inside)) - shift.first) / (0.75 * (shift.stop - shift.first)) if shift.drifts else 1
+    stirred = np.average(np.abs(residual - left * course), weights=inside * np.sqrt(record.weight))
+    usual = np.average(np.abs(residual), weights=reference * np.sqrt(record.weight))
+    spread = quick ** (2 / 3) * slow ** (1 / 3) * np.clip(stirred / (usual + 1e-12), 1, 8) ** (1 / 3)
+    return float(abs(size) * min(left / size, 1) / (spread + 1e-12))
+
+
+def _spell_spread(residual: Floats, weight: Floats, blocks: float) -> float:
+    """The root mean square of the means of spells this long, brought to a day. It knows the station's rare weather."""
+    span = max(1, int(blocks))
+    days, sums = (np.r_[0, np.cumsum(each)] for each in (weight, weight * residual))
+    days, sums = days[span:] - days[:-span], sums[span:] - sums[:-span]
+    full = days > 0.3 * days[days > 0].mean()
+    return float(np.sqrt(np.mean(sums[full] ** 2 * days[full] ** (MEMORY - 2))))
