@@ -15,6 +15,7 @@ from mcweather.core.stations import Stations
 from mcweather.flags import GIVEN, REJECTING, Check
 from mcweather.quality.consistency import find_contradictions
 from mcweather.quality.frozen import find_frozen
+from mcweather.quality.gauges import may_have_missed
 from mcweather.quality.jumps import find_spikes, find_steps, find_wild_ends
 from mcweather.quality.ledger import Ledger
 from mcweather.quality.neighbours import by_hour, find_noise
@@ -101,7 +102,12 @@ def _findings(network: Mapping[str, Traces], ledger: Ledger) -> Iterator[Finding
     known = {name: ledger.known(name) for name in network}
     for name, stretches in find_faults(hourly, peers, sites, ledger.hours, known).items():
         if stretches:
-            yield name, Check.NEIGHBOURS, ledger.enter(name, stretches, ~np.isnan(network[name].values))
+            found = ledger.enter(name, stretches, ~np.isnan(network[name].values))
+            for station, kind, first, stop, _ in stretches:
+                if kind == Kind.BLOCKED:
+                    rows = slice(*np.searchsorted(hour_of, [first - 1, stop + 1]))
+                    found[station, rows] &= may_have_missed(network[name].values[:, rows], peers[name].rows, station)
+            yield name, Check.NEIGHBOURS, found
     # All are compared before any is taken out, as either of a pair may be the wrong one.
     contradictions = {name: find_contradictions(series, network, sites, times) for name, series in network.items()}
     for name, found in contradictions.items():

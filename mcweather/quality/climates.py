@@ -22,6 +22,11 @@ LIKE_METRES = 300
 SPREADS = 5
 # An opposite departure excuses one that is up to this many times as large, each over its threshold.
 EXCUSE = 3
+# Lengths of a mean unit vector: the most of the wind's direction, and the least of a turned vane's residual.
+STEADY_WIND = 0.7
+FOLLOWING = 0.9
+# The share of a record that a stretch must fill to be its sound part.
+EITHER_SIDE = 0.2
 
 # With the sun high enough to give this many W m-2, in so many hours, a sound pyranometer sees it at times.
 HIGH_SUN = 500
@@ -37,11 +42,13 @@ def find_strangers(comparison: Comparison, opposite: Comparison | None, sites: S
     daily, sizes, apart = _standing(comparison, sites)
     strange = stands_apart(apart, limit)
     if comparison.variable.checks.ratio and comparison.variable.kind != "solar":
-        strange &= sizes > 0  # a sheltered site can have any share of its neighbours' wind
+        strange &= _tops_all(comparison, sites, strange, limit)
     if opposite is not None and strange.any():
         strange &= ~(EXCUSE * _standing(opposite, sites)[1] / _limit(opposite) * np.sign(sizes) < -abs(sizes) / limit)
     found = []
     for station in np.flatnonzero(strange).tolist():
+        if comparison.period and not _is_turned(comparison, station):
+            continue
         days = wrapped(row_medians(daily[station].T) - sizes[station], comparison.period) + sizes[station]
         # A day is sound only if it has lost most of the departure.
         first, stop, _ = strongest_run(evidence_of(days, 0.7 * sizes[station]))
@@ -70,10 +77,33 @@ def find_dim(comparison: Comparison, hourly: Floats, sites: Sites, hours: Times)
                 yield Stretch(station, Kind.SCALE, 0, len(hours), max(brightest, 0))
 
 
-def witnesses(neighbours: Neighbours, sites: Sites) -> Neighbours:
+def was_repair(comparison: Comparison, sites: Sites, station: int, blocks: slice, shift: float) -> bool:
+    """Whether a shift brought a sensor into line with witnesses that agree, from well outside their range."""
+    others = witnesses(comparison.neighbours, sites)[station]
+    others, period = others[others >= 0], comparison.period
+    if len(others) < FEWEST_WITNESSES:
+        return False
+    apart = row_medians(wrapped(comparison.blocks[station, blocks] - comparison.sound[others, blocks], period))
+    higher = sites.altitude[station] - sites.altitude[others]
+    now, before = (_beyond_lapse(comparison, wrapped(each, period), higher) for each in (apart, apart - shift))
+    return bool(stands_apart(before[None], 0.6 * abs(shift))[0] and abs(row_medians(now)) < abs(shift) / 4)
+
+
+def on_wrong_side(comparison: Comparison, sites: Sites, fault: Stretch) -> Stretch:
+    """A single step leaves open which side is faulty. It is the other one if this one agrees with the witnesses."""
+    hours, shift = comparison.hourly.shape[1], comparison.shift_of(fault)
+    first, stop = (fault.stop, hours) if fault.first <= 0 else (0, fault.first)
+    one_step = (fault.first <= 0) != (fault.stop >= hours) and fault.kind != Kind.DRIFT
+    if not one_step or fault.stop - fault.first < EITHER_SIDE * hours:
+        return fault
+    repaired = was_repair(comparison, sites, fault.station, comparison.blocks_of(fault.hours), shift)
+    return comparison.stretch(fault.station, first, stop, -shift) if repaired else fault
+
+
+def witnesses(neighbours: Neighbours, sites: Sites, most: int = NEAREST_WITNESSES) -> Neighbours:
     """The nearest of the neighbours that are not known to stand much higher or lower; -1 for the rest."""
     alike = (neighbours >= 0) & ~(np.abs(sites.altitude[:, None] - sites.altitude[neighbours]) > LIKE_METRES)
-    return np.where(alike & (alike.cumsum(1) <= NEAREST_WITNESSES), neighbours, -1)
+    return np.where(alike & (alike.cumsum(1) <= most), neighbours, -1)
 
 
 def stands_apart(apart: Floats, limit: float) -> Mask:
@@ -89,6 +119,34 @@ def _limit(comparison: Comparison) -> float:
     return np.inf if not checks.climate else float(np.log(checks.climate)) if checks.ratio else checks.climate
 
 
+def _beyond_lapse(comparison: Comparison, apart: Floats, metres_higher: Floats) -> Floats:
+    """Anything up to the full lapse is natural: there are inversions, and pressures reduced to sea level."""
+    if not (lapse := comparison.variable.checks.lapse):
+        return apart
+    most = (lapse * metres_higher / 100).astype(np.float32)
+    return apart - np.clip(apart, np.minimum(most, 0), np.maximum(most, 0))
+
+
+def _tops_all(comparison: Comparison, sites: Sites, stations: Mask, limit: float) -> Mask:
+    """A sheltered site can have any share of its neighbours' wind, and an island twice that of the most open one."""
+    tops = stations.copy()
+    for station in np.flatnonzero(stations):
+        others = witnesses(comparison.neighbours, sites, comparison.neighbours.shape[1])[station]
+        apart = row_medians(comparison.sound[station] - comparison.sound[others[others >= 0]])
+        tops[station] = not (apart < 0.8 * limit).any()
+    return tops
+
+
+def _is_turned(comparison: Comparison, station: int) -> bool:
+    """Whether a vane follows a wind from many sides. A valley or a street holds the wind to its own line instead."""
+    weight = comparison.weight[station]
+    steady, follows = (
+        abs(np.nansum(weight * np.exp(2j * np.pi * angle / comparison.period))) / (weight.sum() + 1e-9)
+        for angle in (comparison.expected(station), comparison.residual[station])
+    )
+    return bool(steady < STEADY_WIND and follows > FOLLOWING)
+
+
 def _standing(comparison: Comparison, sites: Sites) -> tuple[Floats, Floats, Floats]:
     """What height cannot explain of the difference from each witness: by day, its middle, and by witness."""
     others, period = witnesses(comparison.neighbours, sites), comparison.period
@@ -98,9 +156,6 @@ def _standing(comparison: Comparison, sites: Sites) -> tuple[Floats, Floats, Flo
     if period:
         centre = np.angle(np.nansum(np.exp(2j * np.pi * daily / period), (1, 2), keepdims=True)) * period / (2 * np.pi)
         daily = wrapped(daily - centre, period) + centre
-    if lapse := comparison.variable.checks.lapse:
-        # Anything up to the full lapse is natural: there are inversions, and pressures reduced to sea level.
-        most = (lapse * (sites.altitude[:, None] - sites.altitude[others]) / 100)[..., None].astype(np.float32)
-        daily = daily - np.clip(daily, np.minimum(most, 0), np.maximum(most, 0))
+    daily = _beyond_lapse(comparison, daily, (sites.altitude[:, None] - sites.altitude[others])[..., None])
     apart = np.where((~np.isnan(daily)).sum(2) >= FEWEST_DAYS, row_medians(daily), np.nan)
     return daily, row_medians(apart), apart

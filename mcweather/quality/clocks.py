@@ -18,7 +18,7 @@ FEWEST_HOURS = 12
 USUAL_GAIN = 0.35
 GREATEST_GAIN = 1.2
 CONVINCING = 2.0
-# Sun and slope can make a station an hour late for good. So that lag needs this many days on which it was on time.
+# Sun and slope can make a station an hour late for good. So that lag needs this many days on time, and more proof.
 PUNCTUAL_DAYS = 7
 # Changes that correlate this well with the neighbours' leave nothing for a lag to explain.
 IN_STEP = 0.9
@@ -46,9 +46,9 @@ def find_clock_faults(
             if not able:
                 break
             best = max(able, key=lambda at: np.nansum(gains[station, found[at][0] : found[at][1], at] - USUAL_GAIN))
-            (first, stop, _), lag = found[best], best - FARTHEST_HOURS
+            (first, stop, total), lag = found[best], best - FARTHEST_HOURS
             evidence[station, first:stop] = -CONVINCING
-            punctual = (gains[station, :, best] < -USUAL_GAIN).sum() >= PUNCTUAL_DAYS
+            punctual = (gains[station, :, best] < -USUAL_GAIN).sum() >= PUNCTUAL_DAYS and total > 3 * CONVINCING
             if abs(lag) > 1 or punctual or (station, lag) in lags_known:
                 first = first if counts[station, :first].any() else 0
                 stop = stop if counts[station, stop:-1].any() else hours // 24

@@ -79,11 +79,18 @@ class Comparison:
             self.covariance,
         )
 
+    def expected(self, station: int) -> Floats:
+        """What its neighbours say that a station should read."""
+        return self.blocks[station] - self.residual[station]
+
     def blocks_of(self, hours: slice) -> slice:
         return slice(hours.start // self.block_hours, -(-hours.stop // self.block_hours))
 
     def set_aside(self, stretch: Stretch) -> None:
         self.sound[stretch.station, self.blocks_of(stretch.hours)] = np.nan
+
+    def shift_of(self, fault: Stretch) -> float:
+        return float(np.log(max(fault.size, 1e-3))) if fault.kind == Kind.SCALE else fault.size
 
     def stretch(self, station: int, first: int, stop: int, shift: float, *, drifts: bool = False) -> Stretch:
         """The fault that shifts the residual so much between these hours."""

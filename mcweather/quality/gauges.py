@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.ndimage import binary_dilation
 
 from mcweather.core.arrays import Floats, Ints, Mask
 from mcweather.core.faults import Kind
@@ -70,6 +71,13 @@ def find_gauge_faults(
     """Those `known` are carried on, and what is found beside them may overlap them."""
     found = [*(_carried(gauges, fault) for fault in known), *_blocked(gauges), *_falsely_counting(gauges)]
     return [*found, *_misscaled(gauges, sites, climate, found)] if climate else found
+
+
+def may_have_missed(amounts: Floats, neighbours: Neighbours, station: int) -> Mask:
+    """The steps in or next to which it rained nearby, or may have. In the others a blocked gauge's 0 is right."""
+    around = amounts[neighbours[station][neighbours[station] >= 0]]
+    raining = binary_dilation((around > 0).any(0) | (amounts[station] > 0))
+    return raining | np.isnan(around).all(0)
 
 
 def _chance(happened: Mask, could: Mask, station: int, days: slice) -> float:

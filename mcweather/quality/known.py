@@ -3,6 +3,8 @@
 import numpy as np
 
 from mcweather.core.faults import Kind
+from mcweather.core.sites import Sites
+from mcweather.quality.climates import was_repair
 from mcweather.quality.comparison import Comparison
 from mcweather.quality.significance import MEMORY, Record, daily_spread
 from mcweather.quality.stretches import Stretch, evidence_of, reach
@@ -14,23 +16,25 @@ RETURNED = 2.0
 RETURNED_BRIEF = 2.0
 # A fault is long over if the data after it are so many times its own.
 LONG_OVER = 4
+# And it has faded once it is under this share of the variable's threshold.
+FADED = 0.75
 
 
-def carried(comparison: Comparison, fault: Stretch) -> Stretch:
+def carried(comparison: Comparison, fault: Stretch, sites: Sites) -> Stretch:
     """With its end and its size as the data now have them. The fault has been set aside, and stays so."""
     if fault.stop >= comparison.hourly.shape[1] or (fault.kind == Kind.SCALE) != bool(comparison.variable.checks.ratio):
         return fault
     station, span = fault.station, comparison.blocks_of(fault.hours)
     comparison.sound[station, span] = comparison.blocks[station, span]
     comparison.update(np.array([station]))
-    fault = _followed(comparison, fault, span)
+    fault = _followed(comparison, fault, span, sites)
     comparison.set_aside(fault)
     return fault
 
 
-def _followed(comparison: Comparison, fault: Stretch, span: slice) -> Stretch:
+def _followed(comparison: Comparison, fault: Stretch, span: slice, sites: Sites) -> Stretch:
     record = Record.of(comparison, fault.station)
-    size = float(np.log(max(fault.size, 1e-3))) if fault.kind == Kind.SCALE else fault.size
+    size = comparison.shift_of(fault)
     recent = max(span.start, span.stop - LEVEL_DAYS * record.per_day)
     if not size or not record.weight[span].sum() * LONG_OVER > record.weight[span.stop :].sum():
         return fault
@@ -51,7 +55,9 @@ def _followed(comparison: Comparison, fault: Stretch, span: slice) -> Stretch:
         return fault
     # The size follows the level, so that a fault that fades over months ends too.
     now = level(stop) - sound
-    if now / size * abs(size) < comparison.least_shift / 2:
+    if now * np.sign(size) < FADED * comparison.least_shift:
+        return fault
+    if was_repair(comparison, sites, fault.station, slice(span.start, stop), now):
         return fault
     drifts = fault.kind == Kind.DRIFT
     return comparison.stretch(fault.station, fault.first, stop * comparison.block_hours, now, drifts=drifts)

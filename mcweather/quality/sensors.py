@@ -8,7 +8,7 @@ import numpy as np
 from mcweather.core.arrays import Floats, Times
 from mcweather.core.faults import Kind
 from mcweather.core.sites import Sites
-from mcweather.quality.climates import find_dim, find_strangers
+from mcweather.quality.climates import find_dim, find_strangers, on_wrong_side
 from mcweather.quality.clocks import find_clock_faults
 from mcweather.quality.comparison import Comparison
 from mcweather.quality.gauges import Gauges, find_gauge_faults
@@ -16,6 +16,7 @@ from mcweather.quality.known import carried
 from mcweather.quality.neighbours import Hourly, find_departures
 from mcweather.quality.peers import Neighbourhoods, choose_peers, nearest_alike
 from mcweather.quality.shifts import find_shifts
+from mcweather.quality.significance import Trial
 from mcweather.quality.stretches import Stretch, joined
 from mcweather.variables import Variable
 
@@ -26,7 +27,7 @@ Stretches = dict[str, list[Stretch]]
 # the one before it found, as one night knows the last one's faults.
 WINDOW_DAYS = 126
 STRIDE_DAYS = 63
-# A known fault that starts after this share of a window has enough before it to be judged afresh.
+# A known fault that starts after this share of the sensor's readings has enough before it to be judged afresh.
 AFRESH = 0.5
 
 
@@ -39,16 +40,17 @@ def find_faults(
     for start in starts:
         window = slice(start, min(start + 24 * WINDOW_DAYS, len(hours)))
         part = {name: replace(each, means=each.means[:, window].copy()) for name, each in network.items()}
-        # What starts early in this window was the last one's to find.
-        afresh, settled = start + AFRESH * (window.stop - start), start and 24 * STRIDE_DAYS // 2
         given = {
-            name: [each.moved(-start) for each in faults if each.stop > start and each.first < afresh]
+            name: [each.moved(-start) for each in faults if _is_early(each.moved(-start), part[name].means)]
             for name, faults in found.items()
         }
+        # What ends early in this window was the last one's to find.
+        settled = start and 24 * STRIDE_DAYS // 2
         for name, faults in _search(part, peers, sites, hours[window], given).items():
             before = [each for each in found[name] if each.stop <= start]
             later = [each for each in known.get(name, []) if each.first >= window.stop]
-            kept = (each for each in faults if each.stop > settled or each in given[name])
+            starts_given = {(each.station, each.first) for each in given[name]}
+            kept = (each for each in faults if each.stop > settled or (each.station, each.first) in starts_given)
             found[name] = before + [each.moved(start) for each in kept] + later
     peers = dict(peers)
     for name, each in network.items():
@@ -79,8 +81,9 @@ def _search(
             comparisons[name] = Comparison.of(variable, each.means, nearest_alike(each.means, sites), step)
             for fault in earlier:
                 comparisons[name].set_aside(fault)
-            found[name] += [carried(comparisons[name], fault) for fault in earlier]
+            found[name] += [carried(comparisons[name], fault, sites) for fault in earlier]
             comparisons[name].update(np.arange(len(sites)))
+    vanes = next((each for each in comparisons.values() if each.period), None)
     for name, comparison in comparisons.items():
         opposite = comparisons.get(comparison.variable.checks.opposes or "")
         strange = [
@@ -90,8 +93,17 @@ def _search(
         for fault in strange:
             comparison.set_aside(fault)
         comparison.update(np.flatnonzero(comparison.users(np.array([each.station for each in strange], int))))
-        found[name] += strange + find_shifts(comparison, opposite)
+        found[name] += strange
+        for fault in find_shifts(Trial(comparison, opposite, vanes)):
+            found[name].append(on_wrong_side(comparison, sites, fault))
     return {name: joined(faults) for name, faults in found.items()}
+
+
+def _is_early(fault: Stretch, means: Floats) -> bool:
+    """Whether it lies in the window, with too few of the sensor's hours before it to be found again."""
+    present = ~np.isnan(means[fault.station])
+    inside = fault.stop > 0 and fault.first < len(present)
+    return bool(inside and present[: fault.hours.start].sum() <= AFRESH * present.sum())
 
 
 def _tells_time(variable: Variable) -> bool:

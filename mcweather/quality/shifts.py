@@ -15,8 +15,8 @@ from mcweather.quality.significance import (
     MEMORY,
     REFERENCE_DAYS,
     Record,
+    Trial,
     daily_spread,
-    is_fault,
     is_minority,
 )
 from mcweather.quality.stretches import Shift, Stretch, evidence_of, reach
@@ -26,13 +26,17 @@ SPANS_DAYS = np.array([1, 1.5, 2, 3, 4, 6, 8, 11, 15, 21, 28, 40, 56, 80])
 NOTABLE = 2.6
 NOTABLE_BRIEF = 3.0
 SHORTEST_DRIFT_DAYS = 4
+# A drift is dated from when it reached this share of the variable's threshold.
+PERCEPTIBLE = 0.25
 # How far from a block's edge the hour of a fault's edge is looked for.
-DATING_HOURS = 12
+DATING_HOURS = 60
+GREATEST_JUMP_WORTH = 30
 ROUNDS = 8
 
 
-def find_shifts(comparison: Comparison, opposite: Comparison | None = None) -> list[Stretch]:
+def find_shifts(trial: Trial) -> list[Stretch]:
     """From an updated comparison. The plainest fault is set aside first, as it shifts its neighbours too."""
+    comparison = trial.comparison
     found: list[tuple[int, Shift]] = []
     cleared, pending = np.zeros(comparison.blocks.shape, bool), np.ones(len(comparison.blocks), bool)
     for _ in range(ROUNDS):
@@ -43,14 +47,16 @@ def find_shifts(comparison: Comparison, opposite: Comparison | None = None) -> l
             near = (faulty[other] for other in comparison.neighbours[station] if other in faulty)
             if any(other.first < span.stop and span.start < other.stop for other in near):
                 continue
-            if shift := _confirmed(comparison, opposite, station, span):
+            if shift := _confirmed(trial, station, span):
                 faulty[station] = shift
             else:
                 cleared[station, span] = True
         found += faulty.items()
         stale = comparison.users(np.array(list(faulty), int))
         comparison.update(np.flatnonzero(stale))
-        cleared[list(faulty)], pending = False, pending | stale
+        for station, shift in faulty.items():
+            cleared[comparison.users(np.array([station])), shift.first : shift.stop] = cleared[station] = False
+        pending |= stale
         if not pending.any():
             break
     stretches = []
@@ -58,7 +64,7 @@ def find_shifts(comparison: Comparison, opposite: Comparison | None = None) -> l
     for station, shift in found:
         span = slice(shift.first, shift.stop)
         comparison.sound[station, span] = comparison.blocks[station, span]
-        if again := _confirmed(comparison, opposite, station, span):
+        if again := _confirmed(trial, station, span):
             stretches.append(dated(comparison, station, again))
     return stretches
 
@@ -66,18 +72,34 @@ def find_shifts(comparison: Comparison, opposite: Comparison | None = None) -> l
 def dated(comparison: Comparison, station: int, shift: Shift) -> Stretch:
     """A shift that was set aside, with its edges to the hour."""
     first, stop = shift.first * comparison.block_hours, shift.stop * comparison.block_hours
-    hourly, span, week = comparison.hourly_residual(station), min(DATING_HOURS, (stop - first) // 2), 24 * 7
-    level = row_medians(np.r_[np.nan, hourly[max(first - week, 0) : first], hourly[stop : stop + week]])
-    if not np.isnan(level):
-        evidence = evidence_of(wrapped(hourly - level, comparison.period), shift.size)
+    if shift.drifts:
+        first += int((stop - first) * min(PERCEPTIBLE * comparison.least_shift / abs(shift.size), 0.5))
+    hourly, span, week = comparison.hourly_residual(station), min(DATING_HOURS, (stop - first) // 3), 24 * 7
+    around = np.r_[np.nan, hourly[max(first - week, 0) : first], np.nan, hourly[stop : stop + week]]
+    if not np.isnan(level := row_medians(around)):
+        residual, worth = wrapped(hourly - level, comparison.period), _jump_worth(around - level)
         if not shift.drifts:
-            first += span - reach(evidence[max(first - span, 0) : first + span][::-1])
-        stop += reach(evidence[stop - span : stop + span]) - span
+            first += span - _edge(residual[max(first - span, 0) : first + span][::-1], shift.size, worth)
+        stop += _edge(residual[stop - span : stop + span], shift.size, worth) - span
     # A fault does not begin or end just because no comparison is possible, as at night or in a calm.
     compared = np.flatnonzero(comparison.weight[station] > 0)
     first = 0 if shift.first <= compared[0] else first
     stop = len(hourly) if shift.stop > compared[-1] else stop
     return comparison.stretch(station, first, stop, shift.size, drifts=shift.drifts)
+
+
+def _jump_worth(residual: Floats) -> float:
+    """The hours at a fault's level that say as much as a jump to it, if the residual is a first-order process."""
+    changes, sizes = (row_medians(np.abs(each)) for each in (np.diff(residual), residual))
+    loss = np.clip(np.nan_to_num((changes / (sizes + 1e-9)) ** 2 / 2, nan=1), 0.01, 1)
+    return float(min((1 - loss) / loss**2, GREATEST_JUMP_WORTH))
+
+
+def _edge(residual: Floats, size: float, worth: float) -> int:
+    """How many of these hours, which begin inside a fault, belong to it."""
+    falls = np.nan_to_num(np.clip(-np.diff(residual) / size, 0, 1))
+    jumps = np.r_[0, falls, 0][: len(residual) + 1]
+    return int((np.r_[0, np.nancumsum(evidence_of(residual, size))] / 2 + worth * jumps).argmax())
 
 
 def _candidates(comparison: Comparison, stations: Ints, cleared: Mask) -> Iterator[tuple[int, slice]]:
@@ -87,11 +109,12 @@ def _candidates(comparison: Comparison, stations: Ints, cleared: Mask) -> Iterat
         yield int(stations[at]), slice(int(best[at, 1]), int(best[at, 2]))
 
 
-def _confirmed(comparison: Comparison, opposite: Comparison | None, station: int, span: slice) -> Shift | None:
+def _confirmed(trial: Trial, station: int, span: slice) -> Shift | None:
     """The fault around `span`, if there is one. It is set aside."""
+    comparison = trial.comparison
     taken = np.isnan(comparison.sound[station]) & ~np.isnan(comparison.blocks[station])
     for shift in _outlines(Record.of(comparison, station), taken, span.start, span.stop):
-        if is_fault(comparison, opposite, station, shift):
+        if trial.convicts(station, shift):
             comparison.sound[station, shift.first : shift.stop] = np.nan
             return shift
     return None

@@ -23,6 +23,13 @@ BRIEF = 4.6
 FULL_DAYS = 7
 # Of two levels the earlier is the sound one, unless it fills less than this share of the record.
 EARLY = 1 / 3
+# A long fault is judged by so many days at either edge.
+EDGE_DAYS = 12
+# A drift that has not ended in a step must reach this many times the variable's threshold.
+DRIFT = 2.5
+# The share of a shift that must be left, whichever neighbour is left out.
+SECOND_OPINION = 0.6
+RIDGE_DAYS = 3
 
 
 @dataclass(frozen=True)
@@ -53,34 +60,75 @@ class Record:
     def level(self, weight: Floats) -> float:
         return weighted_median(self.residual, weight)
 
-    def given(self, other: "Record", reference: Floats) -> "Record":
-        """Less what goes with an opposite residual of `other`, as warmth goes with dryness in foehn."""
-        known = reference * (other.weight > 0)
-        if known.sum() < FEWEST_REFERENCE_DAYS:
+    def near(self, weight: Floats, days: float, *, last: bool = False) -> Floats:
+        """The first or the last days of these weights."""
+        return weight * ((np.cumsum(weight[::-1])[::-1] if last else np.cumsum(weight)) <= days)
+
+    def given(self, weather: Floats, reference: Floats) -> "Record":
+        """Less what the rows of `weather` explain of it on the reference days. NaN there is the usual weather."""
+        known = ~np.isnan(weather)
+        enough = known @ reference > reference.sum() / 2
+        if not enough.any():
             return self
-        apart = (other.residual - np.average(other.residual, weights=known)) * (other.weight > 0)
-        slope = min(known @ (apart * self.residual) / (known @ apart**2 + 1e-12), 0)
-        return Record(self.residual - slope * apart, self.weight, self.per_day)
+        known, weather = known[enough], np.nan_to_num(weather[enough])
+        apart = known * (weather - (weather @ reference / (known @ reference))[:, None])
+        apart /= np.sqrt(apart**2 @ reference / reference.sum())[:, None] + 1e-6
+        weighted = apart * reference
+        slopes = np.linalg.solve(weighted @ apart.T + RIDGE_DAYS * np.eye(len(apart)), weighted @ self.residual)
+        return Record(self.residual - slopes @ apart, self.weight, self.per_day)
 
 
-def is_fault(comparison: Comparison, opposite: Comparison | None, station: int, shift: Shift) -> bool:
-    """Large enough to matter, beyond the station's weather, and not the doing of any one neighbour."""
-    record = Record.of(comparison, station)
-    # A drift is judged by its later half.
-    first = (shift.first + shift.stop) // 2 if shift.drifts else shift.first
-    inside, reference = record.within(first, shift.stop), record.around(shift.first, shift.stop)
-    parts = (part.sum() for part in np.split(record.weight, [first, shift.stop]))
-    if inside.sum() < FEWEST_DAYS or reference.sum() < FEWEST_REFERENCE_DAYS or not is_minority(*parts):
-        return False
-    size = record.level(inside) - record.level(reference)
-    length = record.weight.sum() * np.count_nonzero(inside) / np.count_nonzero(record.weight)
-    if abs(size) < comparison.least_shift * max(1, np.sqrt(FULL_DAYS / length)):
-        return False
-    if opposite is not None:
-        record = record.given(Record.of(opposite, station), reference)
-    if _deviations(record, shift, inside, reference, size, length) < CONVINCING + BRIEF / inside.sum() ** 0.7:
-        return False
-    return bool((comparison.second_opinions(station, inside, reference) / size).min() > 0.6)
+@dataclass(frozen=True)
+class Trial:
+    """One variable's comparison, with the others that can explain a shift of it as weather."""
+
+    comparison: Comparison
+    opposite: Comparison | None = None
+    vanes: Comparison | None = None
+
+    def convicts(self, station: int, shift: Shift) -> bool:
+        """Whether a shift is large enough to matter, beyond the station's weather, and no one neighbour's doing."""
+        record = Record.of(self.comparison, station)
+        inside, reference = record.within(shift.first, shift.stop), record.around(shift.first, shift.stop)
+        before, after = record.within(0, shift.first), record.within(shift.stop, len(inside))
+        if inside.sum() < FEWEST_DAYS or reference.sum() < FEWEST_REFERENCE_DAYS:
+            return False
+        if not is_minority(before.sum(), inside.sum(), after.sum()):
+            return False
+        # The seasons move a station too, but slowly. So a fault must show at an edge, or be a large drift.
+        opening, closing = record.near(inside, EDGE_DAYS), record.near(inside, EDGE_DAYS, last=True)
+        before, after = record.near(before, 2 * EDGE_DAYS, last=True), record.near(after, 2 * EDGE_DAYS)
+        if shift.drifts:
+            closing = closing * (np.arange(len(inside)) >= (shift.first + shift.stop) // 2)
+            large = abs(shift.size) > DRIFT * self.comparison.least_shift
+            contrasts = [(closing, after), *[(closing, reference)] * large]
+        elif inside.sum() > 1.5 * EDGE_DAYS:
+            contrasts = [(opening, before), (closing, after)]
+        else:
+            contrasts = [(inside, reference)]
+        return any(self._stands_out(record, station, shift, *pair) for pair in contrasts)
+
+    def _stands_out(self, record: Record, station: int, shift: Shift, inside: Floats, reference: Floats) -> bool:
+        if inside.sum() < FEWEST_DAYS or reference.sum() < FEWEST_REFERENCE_DAYS:
+            return False
+        size = record.level(inside) - record.level(reference)
+        length = record.weight.sum() * np.count_nonzero(inside) / np.count_nonzero(record.weight)
+        if size * np.sign(shift.size) < self.comparison.least_shift * max(1, np.sqrt(FULL_DAYS / length)):
+            return False
+        record = record.given(self._weather(station), record.around(shift.first, shift.stop))
+        if _deviations(record, shift, inside, reference, size, length) < CONVINCING + BRIEF / inside.sum() ** 0.7:
+            return False
+        return bool((self.comparison.second_opinions(station, inside, reference) / size).min() > SECOND_OPINION)
+
+    def _weather(self, station: int) -> Floats:
+        """What a sound station's residual goes with: the level, the wind's direction, and warmth with dryness."""
+        rows = [] if self.comparison.period else [self.comparison.expected(station)]
+        if self.opposite is not None:
+            rows.append(self.opposite.residual[station] + 0 * self.opposite.sound[station])
+        if self.vanes is not None:
+            angle = np.radians(self.vanes.expected(station))
+            rows += [wave(turns * angle) for wave in (np.sin, np.cos) for turns in (1, 2)]
+        return np.array(rows, float).reshape(-1, self.comparison.blocks.shape[1])
 
 
 @compiled()
@@ -123,8 +171,9 @@ def _deviations(record: Record, shift: Shift, inside: Floats, reference: Floats,
     quick = daily_spread(residual, outside, record.per_day) * np.sqrt(days**-MEMORY + reference.sum() ** -MEMORY)
     slow = _spell_spread(residual, outside, min(length, outside.sum() / 6) * record.per_day) / days ** (MEMORY / 2)
     # A fault moves the residual as a whole. Weather also stirs it up.
-    course = (np.arange(len(inside)) - shift.first) / (0.75 * (shift.stop - shift.first)) if shift.drifts else 1
-    stirred = np.average(np.abs(residual - left * course), weights=inside * np.sqrt(record.weight))
+    blocks = np.arange(len(inside))
+    course = left + shift.drifts * shift.size * (blocks - blocks @ inside / days) / (shift.stop - shift.first)
+    stirred = np.average(np.abs(residual - course), weights=inside * np.sqrt(record.weight))
     usual = np.average(np.abs(residual), weights=reference * np.sqrt(record.weight))
     spread = quick ** (2 / 3) * slow ** (1 / 3) * np.clip(stirred / (usual + 1e-12), 1, 8) ** (1 / 3)
     return float(abs(size) * min(left / size, 1) / (spread + 1e-12))

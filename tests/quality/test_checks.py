@@ -314,9 +314,11 @@ def test_stations_without_coordinates_are_checked_against_those_they_resemble(un
     assert_only(weather.check()[T], Check.NEIGHBOURS, weather.hours(100, 30), 0, slack=12)
 
 
-def test_a_station_that_is_always_colder_passes():
+@pytest.mark.parametrize(("colder", "altitude"), [(15, 2200), (15, np.nan), (3, 50)])
+def test_a_summit_or_a_hollow_that_is_always_colder_passes(colder, altitude):
     weather = Weather(only=[T])
-    weather[T][:, 0] -= 15
+    weather[T][:, 0] -= colder
+    weather.sites.altitude[0] = altitude
     assert not weather.flagged()
 
 
@@ -420,11 +422,18 @@ def test_the_freezes_of_ghent(shared):
     assert (qc[T][1:][~still] > 0).mean() < 1e-3
 
 
+# What plots show to be broken: a barometer that sags and jumps back, a gauge that never counts, a vane that is
+# 120° off, and two hygrometers.
+BROKEN = {"netherlands": {P: ["06270"]}, "singapore": {RAIN: ["S24B"], DIRECTION: ["S60"], RH: ["S24", "S24B"]}}
+
+
 @pytest.mark.parametrize("name", ["brittany", "netherlands", "singapore", "switzerland"])
 def test_real_networks_raise_few_alarms(shared, name):
     data, qc = check_file(shared / f"networks/{name}.nc")
     assert np.count_nonzero(qc[T] & REJECTING) < 1e-4 * data[T].count()
-    assert all(np.count_nonzero(bits) < 2e-3 * data[variable].count() for variable, bits in qc.items())
+    for variable, bits in qc.items():
+        sound = ~data.station.isin(BROKEN.get(name, {}).get(variable, [])).values
+        assert np.count_nonzero(bits[:, sound]) < 2e-3 * data[variable].count()
 
 
 def checked(values, given, known, *where):
