@@ -50,7 +50,8 @@ class Sites:
         if found > 0:
             points = self.positions[located]
             if km_per_metre and np.isfinite(altitude := self.altitude[located]).any():
-                points = np.column_stack([points, km_per_metre * np.nan_to_num(altitude, nan=np.nanmedian(altitude))])
+                heights = np.where(np.isnan(altitude), np.nanmedian(altitude), altitude)
+                points = np.column_stack([points, km_per_metre * heights])
             distance, other = KDTree(points).query(points, found + 1)
             # Stations can share a position, so a station need not come first among its own nearest.
             keep = np.argsort(other == np.arange(len(located))[:, None], axis=1, kind="stable")[:, :found]

@@ -102,7 +102,7 @@ def _findings(network: Mapping[str, Traces], ledger: Ledger) -> Iterator[Finding
     known = {name: ledger.known(name) for name in network}
     for name, stretches in find_faults(hourly, peers, sites, ledger.hours, known).items():
         if stretches:
-            found = ledger.enter(name, stretches, ~np.isnan(network[name].values))
+            found = ledger.enter(name, stretches)
             for station, kind, first, stop, _ in stretches:
                 if kind == Kind.BLOCKED:
                     rows = slice(*np.searchsorted(hour_of, [first - 1, stop + 1]))

@@ -66,7 +66,7 @@ def find_dim(comparison: Comparison, hourly: Floats, sites: Sites, hours: Times)
     """Pyranometers with too few witnesses, whose brightest hours stay far below a clear sky's."""
     limit = comparison.variable.checks.climate
     alone = (witnesses(comparison.neighbours, sites) >= 0).sum(1) < FEWEST_WITNESSES
-    stations = np.flatnonzero(alone & sites.located & ~np.isnan(comparison.sound).all(1))
+    stations = np.flatnonzero(alone & sites.located & ~np.isnan(hourly).all(1))
     if comparison.variable.kind != "solar" or not limit or not len(stations):
         return
     for station, clear in zip(stations.tolist(), clear_sky(hours, sites[stations], 60).T, strict=True):

@@ -2,7 +2,7 @@
 
 Each neighbour, plus its usual difference at that time of day, is one estimate of the sensor. They are combined by
 generalised least squares. As the weights add up to 1, a lasting fault moves all the differences alike, and as they are
-learned mostly from changes within a week, the fit cannot absorb it.
+learned from changes within days, the fit cannot absorb it.
 """
 
 from dataclasses import dataclass
@@ -20,9 +20,8 @@ from mcweather.variables import Variable
 BLOCK_HOURS = (3, 4, 6, 8, 12, 24)
 FEWEST_NEIGHBOURS = 2
 FEWEST_DAYS = 3
-# Changes slower than this count only in part when the weights are learned.
-SLOW_DAYS = 7
-SLOW_SHARE = 0.4
+# The weights are learned from what is left of the differences by their median over so many days to either side.
+SLOW_DAYS = 5
 # Of the neighbours' variance about one another.
 RIDGE = 0.1
 
@@ -101,7 +100,7 @@ class Comparison:
 
     def users(self, stations: Ints) -> Mask:
         """These stations, and all that are compared with one of them."""
-        touched = np.isin(self.neighbours, stations).any(1)
+        touched = np.asarray(np.isin(self.neighbours, stations).any(1))
         touched[stations] = True
         return touched
 
@@ -124,10 +123,16 @@ class Comparison:
         return (pulls.sum() - shares * pulls / own) / (shares.sum() - shares**2 / own)
 
     def hourly_residual(self, station: int) -> Floats:
-        """A plainer residual, by the hour and about an arbitrary level, to date a fault's edges."""
+        """The residual by the hour and about an arbitrary level, to date a fault's edges."""
         ranks = self._used(station)
-        shares = np.linalg.solve(self.covariance[station][np.ix_(ranks, ranks)], np.ones(len(ranks)))
-        return _by_hour(self.hourly, self.sound, station, self.neighbours[station, ranks], shares, self.period)
+        rows = [station, *self.neighbours[station, ranks]]
+        sound = self.hourly[rows] + 0 * np.repeat(self.sound[rows], self.block_hours, 1)
+        apart, residual = np.empty_like(sound[1:]), np.full_like(sound[0], np.nan)
+        for theirs, out in zip(sound[1:], apart, strict=True):
+            if not _anomaly(self.hourly[station], sound[0], theirs, 24, self.period, out):
+                out[:] = np.nan
+        _combine(apart, self.covariance[station][np.ix_(ranks, ranks)], residual)
+        return residual
 
     def _used(self, station: int) -> Ints:
         return np.flatnonzero(self.covariance[station].diagonal())
@@ -249,22 +254,24 @@ def _covariance(apart: Floats, sound: Floats, per_day: int) -> Floats:
         common[now] = common[now] / reporting[now] if reporting[now] else np.nan
     quick, absent, known = np.empty_like(apart), np.zeros(count), (reporting > 0).sum()
     shared, power = np.empty_like(common), np.zeros(length, np.float32)
-    _damp_slow(common, SLOW_DAYS * per_day, shared)
+    _quick_part(common, per_day, shared)
     scatter = 0.0
     for rank, row in enumerate(apart):
         own = row - common
-        level, present = _damp_slow(own, SLOW_DAYS * per_day, quick[rank])
-        own, squares = quick[rank], np.float32(0)
+        level, present = _quick_part(own, per_day, quick[rank])
+        own, distance = quick[rank], np.float32(0)
         for now in range(length):
             row[now] -= level
-            squares += own[now] ** 2
+            distance += abs(own[now])
             own[now] += shared[now]
             power[now] += own[now] ** 2
-        scatter += squares / present / count
-        absent[rank] = squares / present * (known - present)
+        scatter += (distance / present) ** 2 / count
+        absent[rank] = (distance / present) ** 2 * (known - present)
     # No one spell of weather, and no fault's edge, may decide the weights.
-    power = 1 / np.sqrt(1 + power / np.float32(2 * power.sum() / known + 1e-12))
-    quick *= power
+    usual = power.sum() / known
+    for _ in range(3):
+        usual = np.minimum(power, np.float32(3 * usual)).sum() / known
+    quick *= 1 / np.sqrt(1 + power / np.float32(2 * usual + 1e-12))
     covariance = np.empty((count, count))
     for rank in range(count):
         for other in range(rank + 1):
@@ -277,19 +284,37 @@ def _covariance(apart: Floats, sound: Floats, per_day: int) -> Floats:
 
 
 @compiled(fastmath={"reassoc", "contract"})
-def _damp_slow(row: Floats, span: int, out: Floats) -> tuple[float, int]:
-    """Write `row` less most of its mean over each `span`, and 0 for NaN. Returns its mean and its count."""
-    whole, present = 0.0, 0
-    for first in range(0, len(row), span):
-        part, written, total, count = row[first : first + span], out[first : first + span], np.float32(0), 0
-        for now in range(len(part)):
-            total += np.float32(0) if np.isnan(part[now]) else part[now]
-            count += not np.isnan(part[now])
-        slow = np.float32((1 - SLOW_SHARE) * total / max(count, 1))
-        for now in range(len(part)):
-            written[now] = np.float32(0) if np.isnan(part[now]) else part[now] - slow
-        whole, present = whole + total, present + count
+def _quick_part(row: Floats, per_day: int, out: Floats) -> tuple[float, int]:
+    """Write `row` less a running median of its days, which follows a step, and 0 for NaN. Returns mean and count."""
+    days, whole, present = len(row) // per_day, 0.0, 0
+    means, around = np.empty(days, np.float32), np.empty(2 * SLOW_DAYS + 1, np.float32)
+    for day in range(days):
+        total, count = np.float32(0), 0
+        for now in range(day * per_day, (day + 1) * per_day):
+            total += np.float32(0) if np.isnan(row[now]) else row[now]
+            count += not np.isnan(row[now])
+        means[day], whole, present = total / count if count else np.nan, whole + float(total), present + count
+    for day in range(days):
+        count = 0
+        for near in range(max(day - SLOW_DAYS, 0), min(day + SLOW_DAYS + 1, days)):
+            around[count] = means[near]
+            count += not np.isnan(means[near])
+        slow = _middle(around, count)
+        for now in range(day * per_day, (day + 1) * per_day):
+            out[now] = np.float32(0) if np.isnan(row[now]) else row[now] - slow
     return whole / max(present, 1), max(present, 1)
+
+
+@compiled(inline="always")
+def _middle(values: Floats, count: int) -> np.float32:
+    """The median of the first few, by counting, which beats sorting for so few."""
+    middle = np.float32(-np.inf)
+    for at in range(count):
+        below = 0
+        for other in range(count):
+            below += values[other] < values[at]
+        middle = max(middle, values[at] if 2 * below < count else middle)
+    return middle
 
 
 @compiled()
@@ -357,30 +382,10 @@ def _weigh(residual: Floats, variance: Floats, discord: Floats, per_day: int, we
         around, first, stop = 0.0, max(at - 2, 0), min(at + 3, len(known))
         for near in range(first, stop):
             around += restless[near] / usual / (stop - first)
-        weight[now] = 1 / (variance[now] * (0.3 + discord[now] + 0.5 * around**2))
+        weight[now] = 1 / (variance[now] * (1 + discord[now] + 0.5 * around**2))
         total += weight[now]
     # A network that reports only part of each day still has a day's worth of evidence in it.
     days = 1
     for at in range(1, len(known)):
         days += known[at] // per_day != known[at - 1] // per_day
     weight *= days / total
-
-
-@compiled()
-def _by_hour(hourly: Floats, sound: Floats, station: int, others: Ints, shares: Floats, period: float) -> Floats:
-    own, hours = hourly[station], hourly.shape[1] // sound.shape[1]
-    total, weight, apart = np.zeros(len(own)), np.zeros(len(own)), np.empty(len(own), np.float32)
-    trusted, theirs = own.copy(), np.empty_like(own)
-    for now in range(len(own)):
-        trusted[now] += 0 * sound[station, now // hours]
-    for rank, other in enumerate(others):
-        if shares[rank] > 0:
-            for block in range(sound.shape[1]):
-                for now in range(block * hours, (block + 1) * hours):
-                    theirs[now] = hourly[other, now] + 0 * sound[other, block]
-            if _anomaly(own, trusted, theirs, 24, period, apart):
-                for now in range(len(own)):
-                    if not np.isnan(apart[now]):
-                        total[now] += shares[rank] * apart[now]
-                        weight[now] += shares[rank]
-    return total / np.where(weight > 0, weight, np.nan)

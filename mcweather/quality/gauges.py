@@ -5,16 +5,18 @@ A shower can hit or miss one gauge. So each day counts by how seldom that happen
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.ndimage import binary_dilation
+from scipy.ndimage import binary_dilation, maximum_filter1d
 
 from mcweather.core.arrays import Floats, Ints, Mask
 from mcweather.core.faults import Kind
 from mcweather.core.runs import runs
 from mcweather.core.sites import Sites
 from mcweather.quality.climates import stands_apart, witnesses
+from mcweather.quality.comparison import neighbour_means
 from mcweather.quality.peers import row_medians
 from mcweather.quality.stretches import Stretch, strongest_run
 from mcweather.quality.traces import Neighbours
@@ -31,8 +33,9 @@ CONVINCING = 12.0
 RAREST = 0.01
 # The days' worth of the network's experience that a station's own is added to.
 PRIOR_DAYS = 4
-# A gauge that counts falsely does so on this share of the dry days.
+# A gauge that counts falsely does so on this share of the dry days, and in this share of their hours.
 FALSE_SHARE = 0.9
+FALSE_HOURS = 0.2
 FEWEST_WET_DAYS = 10
 
 
@@ -45,7 +48,6 @@ class Gauges:
     neighbours: Neighbours
     daily: Floats
     expected: Floats  # the neighbours' median
-    most: Floats  # and their greatest
 
     @classmethod
     def of(cls, hourly: Floats, neighbours: Neighbours, step_minutes: float, wet: float) -> Self:
@@ -57,12 +59,22 @@ class Gauges:
         around = np.where(neighbours[..., None] >= 0, daily[neighbours], np.nan).transpose(0, 2, 1)
         reporting = (~np.isnan(around)).cumsum(2)
         around = np.where((reporting <= NEAREST) & (reporting[..., -1:] >= 2), around, np.nan)
-        return cls(wet, hourly, neighbours, daily, row_medians(around), np.fmax.reduce(around, 2))
+        return cls(wet, hourly, neighbours, daily, row_medians(around))
 
-    @property
+    @cached_property
     def caught(self) -> Mask:
         """The days that show a gauge to be open."""
         return self.daily > np.fmax(TRICKLE * self.expected, np.where(self.expected >= 1, 0, 0.5))
+
+    @cached_property
+    def unshared(self) -> tuple[Floats, Mask]:
+        """By day: what a gauge keeps counting while its neighbours are dry, or 0; and whether they mostly are."""
+        raining = neighbour_means(self.hourly, self.neighbours[:, :NEAREST].copy()) != 0
+        dry = ~maximum_filter1d(raining, 3) & ~np.isnan(self.hourly)
+        dry, counted = (each.reshape(len(dry), -1, 24) for each in (dry, np.where(dry, self.hourly, 0)))
+        reported = (~np.isnan(self.hourly)).reshape(dry.shape).sum(2)
+        mostly, amount = 2 * dry.sum(2) > reported, counted.sum(2)
+        return amount * (mostly & (amount >= 1) & ((counted > 0).sum(2) >= FALSE_HOURS * reported)), mostly
 
 
 def find_gauge_faults(
@@ -117,21 +129,16 @@ def _missed(gauges: Gauges, station: int, days: slice) -> float:
     return float(gauges.wet * np.nansum((gauges.expected[station] + 0 * gauges.daily[station])[days]))
 
 
-def _false_days(gauges: Gauges) -> tuple[Mask, Mask]:
-    """The days on which a gauge is wet, among those on which all its neighbours are dry; and the latter."""
-    dry = (gauges.most <= 0) & ~np.isnan(gauges.daily)
-    return dry & (gauges.daily >= 1), dry
-
-
 def _falsely_counting(gauges: Gauges) -> Iterator[Stretch]:
-    alone, dry = _false_days(gauges)
+    amount, dry = gauges.unshared
+    alone = amount > 0
     for station in np.flatnonzero(alone.sum(1) * -np.log(RAREST) > CONVINCING).tolist():
         first, stop, _ = strongest_run(np.where(alone[station], 1.0, -1.0 * dry[station]))
         days = slice(first, stop)
         chance, hits = min(_chance(alone, dry, station, days), 0.5), alone[station, days].sum()
         misses = dry[station, days].sum() - hits
         if hits * np.log(FALSE_SHARE / chance) + misses * np.log((1 - FALSE_SHARE) / (1 - chance)) > CONVINCING:
-            size = gauges.wet * gauges.daily[station, days][alone[station, days]].sum()
+            size = gauges.wet * amount[station, days].sum()
             stop = stop if dry[station, stop:-1].any() else dry.shape[1]
             yield Stretch(station, Kind.FALSE_COUNTS, 24 * first, 24 * stop, float(size))
 
@@ -161,10 +168,10 @@ def _carried(gauges: Gauges, fault: Stretch) -> Stretch:
         if missed >= gauges.wet or stop == gauges.hourly.shape[1]:
             return fault._replace(stop=max(stop, fault.stop), size=fault.size + missed)
     elif fault.kind == Kind.FALSE_COUNTS:
-        alone, dry = (each[station, since:] for each in _false_days(gauges))
-        days = _first(np.flatnonzero(dry & ~alone), len(dry))
-        if alone[:days].any() or days == len(dry):
-            counted = gauges.wet * gauges.daily[station, since:][:days][alone[:days]].sum()
+        amount, dry = (each[station, since:] for each in gauges.unshared)
+        days = _first(np.flatnonzero(dry & (amount == 0)), len(dry))
+        if amount[:days].any() or days == len(dry):
+            counted = gauges.wet * amount[:days].sum()
             return fault._replace(stop=max(24 * (since + days), fault.stop), size=fault.size + float(counted))
     return fault
 

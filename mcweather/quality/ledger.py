@@ -39,9 +39,10 @@ class Ledger:
     def known(self, name: str) -> list[Stretch]:
         return list(self._known.get(name, {}))
 
-    def enter(self, name: str, stretches: Iterable[Stretch], present: Mask) -> Mask:
-        """List the faults among the readings that are `present`, by site and instant. Returns their readings."""
-        found, known = np.zeros(present.shape, bool), self._known.get(name, {})
+    def enter(self, name: str, stretches: Iterable[Stretch]) -> Mask:
+        """List these as faults. Returns their readings, by site and instant."""
+        raw, in_service = self.columns.series[name].raw, self.columns.in_service
+        found, known = np.zeros(raw.shape[::-1], bool), self._known.get(name, {})
         starts = {(each.station, each.first): fault.start for each, fault in known.items()}
         ends = {(each.station, each.stop): fault.end for each, fault in known.items()}
         # A fault seldom starts on the hour, and its first minutes vanish in that hour's mean.
@@ -49,7 +50,7 @@ class Ledger:
         for site, kind, first, stop, size in stretches:
             start, end = starts.get((site, first)), ends.get((site, stop))
             rows = np.arange(*np.searchsorted(self.hour_of, [first - margin * (not start), stop + margin * (not end)]))
-            rows = rows[present[site, rows] & ~found[site, rows]]
+            rows = rows[~np.isnan(raw[rows, site]) & in_service[rows, site] & ~found[site, rows]]
             found[site, rows] = True
             self.note(name, site, kind, rows, size, start, end if stop > self.hour_of[-1] else None)
         return found

@@ -24,6 +24,8 @@ MOST = 0.8
 QUORUM_FOR_DISSENT = 4
 # An opposite departure excuses one that is up to this many times as large, in tolerances.
 EXCUSE = 3
+# The share of its size that a fault reaches within two hours.
+ABRUPT = 0.6
 
 NOISE_HOURS = 24
 # Noise is a mean roughness above this share of the `spike` limit, and so many times the neighbours'.
@@ -86,7 +88,19 @@ def _stretches(marked: Mask, departure: Floats, series: Traces) -> Iterator[Stre
         known = np.flatnonzero(~np.isnan(departure[station]))
         for _, first, length in zip(*runs(marked[station, known, None]), strict=True):
             hours = known[first : first + length]
-            yield Stretch(int(station), kind, int(hours[0]), int(hours[-1]) + 1, np.median(departure[station, hours]))
+            size = float(np.median(departure[station, hours]))
+            if size and _is_abrupt(departure[station] / size, hours[0], hours[-1]):
+                yield Stretch(int(station), kind, int(hours[0]), int(hours[-1]) + 1, size)
+
+
+def _is_abrupt(share: Floats, first: int, last: int) -> bool:
+    """Whether a departure came and went at once, as far as can be seen. A cold pool builds up or wears away."""
+    for edge in (share[max(first - 3, 0) : first + 4], share[max(last - 3, 0) : last + 4][::-1]):
+        if len(edge) == 7 and not np.isnan(edge[1:3]).all():
+            seen = edge[~np.isnan(edge)]
+            if (seen[2:] - seen[:-2]).max(initial=np.diff(seen).max()) < ABRUPT:
+                return False
+    return True
 
 
 def _running_mean(values: Floats) -> Floats:

@@ -24,7 +24,7 @@ from mcweather.quality.stretches import Shift, Stretch, evidence_of, reach
 SPANS_DAYS = np.array([1, 1.5, 2, 3, 4, 6, 8, 11, 15, 21, 28, 40, 56, 80])
 # The standard deviations by which a long stretch is worth a closer look, and one of a day more.
 NOTABLE = 2.6
-NOTABLE_BRIEF = 3.0
+NOTABLE_BRIEF = 2.0
 SHORTEST_DRIFT_DAYS = 4
 # A drift is dated from when it reached this share of the variable's threshold.
 PERCEPTIBLE = 0.25
@@ -113,10 +113,16 @@ def _confirmed(trial: Trial, station: int, span: slice) -> Shift | None:
     """The fault around `span`, if there is one. It is set aside."""
     comparison = trial.comparison
     taken = np.isnan(comparison.sound[station]) & ~np.isnan(comparison.blocks[station])
+    # Even a few days of a fault bend the weights towards hiding it.
+    before = comparison.sound[station, span].copy()
+    comparison.sound[station, span] = np.nan
+    comparison.update(np.array([station]))
+    comparison.sound[station, span] = before
     for shift in _outlines(Record.of(comparison, station), taken, span.start, span.stop):
         if trial.convicts(station, shift):
             comparison.sound[station, shift.first : shift.stop] = np.nan
             return shift
+    comparison.update(np.array([station]))
     return None
 
 

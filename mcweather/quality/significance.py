@@ -17,8 +17,10 @@ FEWEST_DAYS = 0.3
 # Weather has a long memory: the variance of a mean falls only as this power of its days.
 MEMORY = 0.6
 # The standard deviations that a long fault needs, and one of a day more: short spells of weather have heavy tails.
-CONVINCING = 4.2
-BRIEF = 4.6
+CONVINCING = 4.3
+BRIEF = 3.2
+# A shift under this many times the variable's threshold needs more, as seasons make such shifts too.
+PLAIN = 2.5
 # A fault shorter than this must exceed the variable's threshold, by the root of how much shorter.
 FULL_DAYS = 7
 # Of two levels the earlier is the sound one, unless it fills less than this share of the record.
@@ -30,6 +32,8 @@ DRIFT = 2.5
 # The share of a shift that must be left, whichever neighbour is left out.
 SECOND_OPINION = 0.6
 RIDGE_DAYS = 3
+# A residual that is more than this many times as restless as usual looks like weather.
+STIRRED = 1.2
 
 
 @dataclass(frozen=True)
@@ -116,7 +120,9 @@ class Trial:
         if size * np.sign(shift.size) < self.comparison.least_shift * max(1, np.sqrt(FULL_DAYS / length)):
             return False
         record = record.given(self._weather(station), record.around(shift.first, shift.stop))
-        if _deviations(record, shift, inside, reference, size, length) < CONVINCING + BRIEF / inside.sum() ** 0.7:
+        needed = CONVINCING + BRIEF / inside.sum() ** 0.7
+        needed *= max(PLAIN * self.comparison.least_shift / abs(size), 1) ** (1 / 3)
+        if _deviations(record, shift, inside, reference, size, length) < needed:
             return False
         return bool((self.comparison.second_opinions(station, inside, reference) / size).min() > SECOND_OPINION)
 
@@ -175,7 +181,7 @@ def _deviations(record: Record, shift: Shift, inside: Floats, reference: Floats,
     course = left + shift.drifts * shift.size * (blocks - blocks @ inside / days) / (shift.stop - shift.first)
     stirred = np.average(np.abs(residual - course), weights=inside * np.sqrt(record.weight))
     usual = np.average(np.abs(residual), weights=reference * np.sqrt(record.weight))
-    spread = quick ** (2 / 3) * slow ** (1 / 3) * np.clip(stirred / (usual + 1e-12), 1, 8) ** (1 / 3)
+    spread = quick ** (2 / 3) * slow ** (1 / 3) * np.clip(stirred / (STIRRED * usual + 1e-12), 1, 5) ** 0.7
     return float(abs(size) * min(left / size, 1) / (spread + 1e-12))
 
 

@@ -423,8 +423,11 @@ def test_the_freezes_of_ghent(shared):
 
 
 # What plots show to be broken: a barometer that sags and jumps back, a gauge that never counts, a vane that is
-# 120° off, and two hygrometers.
-BROKEN = {"netherlands": {P: ["06270"]}, "singapore": {RAIN: ["S24B"], DIRECTION: ["S60"], RH: ["S24", "S24B"]}}
+# 120° off, and three hygrometers.
+BROKEN = {
+    "netherlands": {P: ["06270"], RH: ["06204"]},
+    "singapore": {RAIN: ["S24B"], DIRECTION: ["S60"], RH: ["S24", "S24B"]},
+}
 
 
 @pytest.mark.parametrize("name", ["brittany", "netherlands", "singapore", "switzerland"])

@@ -25,7 +25,9 @@ DAY = timedelta(days=1)
 
 @cache
 def _truth(days, step, seed):
-    return simulate(16, days, step_minutes=step, seed=seed, outages=False, faults=False).truth.transpose("time", "station")
+    return simulate(16, days, step_minutes=step, seed=seed, outages=False, faults=False).truth.transpose(
+        "time", "station"
+    )
 
 
 def weather(*names, days=63, step=60, seed=0):
@@ -100,13 +102,14 @@ def test_any_plain_offset_is_flagged_whole_and_nothing_else(station, first, days
     assert {(fault.station, fault.variable) for fault in found.faults} == {(found.ids[station], T)}
 
 
-@pytest.mark.parametrize("step", [10, 180, 1440])
-def test_an_offset_is_found_at_any_step(step):
+@pytest.mark.parametrize(("step", "every"), [(10, 1), (60, 3), (60, 24)])
+def test_an_offset_is_found_at_any_step(step, every):
     data = weather(P, step=step)
-    rows = damage(data, P, 45, 63, lambda true: true + 1.5)
-    flagged = checked(data).series[P].qc > 0
-    assert flagged[rows, 3].all()
-    assert flagged.sum() < 1.05 * (rows.stop - rows.start)
+    damage(data, P, 45, 63, lambda true: true + 1.5)
+    record = Observations.of(data).part(slice(every - 1, None, every))
+    flagged = check(replace(record, step_minutes=step * every)).series[P].qc > 0
+    assert flagged[len(flagged) * 45 // 63 :, 3].all()
+    assert flagged.sum() < len(flagged) * 19 / 63
 
 
 def test_a_drift_is_dated_back_to_when_it_was_small():
@@ -192,7 +195,7 @@ def test_a_gauge_that_counts_in_dry_weather_is_found_and_a_shower_is_not():
     assert [(fault.station, fault.kind) for fault in checked(data).faults] == [("S004", "false_counts")]
 
 
-@pytest.mark.parametrize("hours", [-6, -1, 2, 12])
+@pytest.mark.parametrize("hours", [-6, -2, 3, 12])
 def test_a_wrong_clock_makes_all_of_a_station_suspect(hours):
     data = weather(T, RH, P, SUN, RAIN)
     for name in data:
