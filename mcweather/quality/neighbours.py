@@ -24,7 +24,8 @@ MOST = 0.8
 QUORUM_FOR_DISSENT = 4
 # An opposite departure excuses one that is up to this many times as large, in tolerances.
 EXCUSE = 3
-# The share of its size that a fault reaches within two hours.
+# A departure of up to so many hours is weather, unless it reaches this share of its size within two.
+SPELL_HOURS = 48
 ABRUPT = 0.6
 
 NOISE_HOURS = 24
@@ -89,7 +90,7 @@ def _stretches(marked: Mask, departure: Floats, series: Traces) -> Iterator[Stre
         for _, first, length in zip(*runs(marked[station, known, None]), strict=True):
             hours = known[first : first + length]
             size = float(np.median(departure[station, hours]))
-            if size and _is_abrupt(departure[station] / size, hours[0], hours[-1]):
+            if length > SPELL_HOURS or (size and _is_abrupt(departure[station] / size, hours[0], hours[-1])):
                 yield Stretch(int(station), kind, int(hours[0]), int(hours[-1]) + 1, size)
 
 

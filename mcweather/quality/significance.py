@@ -21,6 +21,8 @@ CONVINCING = 4.3
 BRIEF = 3.2
 # A shift under this many times the variable's threshold needs more, as seasons make such shifts too.
 PLAIN = 2.5
+# So does one in a record shorter than this, which has seen less of the station's weather.
+SEASONED_DAYS = 56
 # A fault shorter than this must exceed the variable's threshold, by the root of how much shorter.
 FULL_DAYS = 7
 # Of two levels the earlier is the sound one, unless it fills less than this share of the record.
@@ -122,6 +124,7 @@ class Trial:
         record = record.given(self._weather(station), record.around(shift.first, shift.stop))
         needed = CONVINCING + BRIEF / inside.sum() ** 0.7
         needed *= max(PLAIN * self.comparison.least_shift / abs(size), 1) ** (1 / 3)
+        needed *= max(SEASONED_DAYS / record.weight.sum(), 1) ** (1 / 4)
         if _deviations(record, shift, inside, reference, size, length) < needed:
             return False
         return bool((self.comparison.second_opinions(station, inside, reference) / size).min() > SECOND_OPINION)
