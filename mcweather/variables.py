@@ -45,6 +45,14 @@ class Thresholds(BaseModel):
     rest: Rest | None = None
     # The smallest day-long departure from the neighbours that can be suspect.
     departure: PositiveFloat | None = None
+    # The smallest fault that is reported once it has lasted a week: as a difference, or else as a factor above 1.
+    # For an amount, `offset` is the least total of a wet day.
+    offset: PositiveFloat | None = None
+    ratio: float | None = Field(None, gt=1)
+    # A sensor was never right if it lies this far from the stations at its height: a factor for a ratio or an amount.
+    climate: PositiveFloat | None = None
+    # The most that the variable changes with 100 m of height.
+    lapse: float = 0
     # A departure is weather if this variable departs the other way at the same time.
     opposes: str | None = None
     # How far a reading may pass `at_most` or `at_least`, or a solar one the most that the sun can give.
@@ -149,7 +157,16 @@ VARIABLES = {
             possible=(-90, 60),
             related=("relative_humidity", "dew_point_temperature"),
             checks=Thresholds(
-                step=12, spike=3, frozen_hours=6, movement=2, rest=MELTING, departure=2, opposes="relative_humidity"
+                step=12,
+                spike=3,
+                frozen_hours=6,
+                movement=2,
+                rest=MELTING,
+                departure=2,
+                offset=0.8,
+                climate=6,
+                lapse=-1,
+                opposes="relative_humidity",
             ),
         ),
         Variable(
@@ -161,7 +178,18 @@ VARIABLES = {
             possible=(-90, 37),
             at_most="air_temperature",
             related=("air_temperature", "relative_humidity"),
-            checks=Thresholds(step=15, spike=6, frozen_hours=8, movement=2, rest=MELTING, departure=3, margin=1),
+            checks=Thresholds(
+                step=15,
+                spike=6,
+                frozen_hours=8,
+                movement=2,
+                rest=MELTING,
+                departure=3,
+                offset=1.5,
+                climate=8,
+                lapse=-0.6,
+                margin=1,
+            ),
         ),
         Variable(
             name="relative_humidity",
@@ -174,7 +202,15 @@ VARIABLES = {
             related=("air_temperature", "dew_point_temperature"),
             logarithmic=True,
             checks=Thresholds(
-                step=55, spike=25, frozen_hours=8, movement=12, rest=SATURATION, departure=15, opposes="air_temperature"
+                step=55,
+                spike=25,
+                frozen_hours=8,
+                movement=12,
+                rest=SATURATION,
+                departure=15,
+                offset=7,
+                climate=25,
+                opposes="air_temperature",
             ),
         ),
         Variable(
@@ -185,7 +221,9 @@ VARIABLES = {
             use_as_predictor=False,
             aggregation="point",
             possible=(450, 1100),
-            checks=Thresholds(step=8, spike=2.5, frozen_hours=6, movement=1, departure=2),
+            checks=Thresholds(
+                step=8, spike=2.5, frozen_hours=6, movement=1, departure=2, offset=0.5, climate=6, lapse=-13
+            ),
         ),
         Variable(
             name="wind_speed",
@@ -196,7 +234,17 @@ VARIABLES = {
             possible=(-0.2, 75),
             at_most="wind_speed_of_gust",
             related=("wind_speed_of_gust",),
-            checks=Thresholds(step=25, spike=15, frozen_hours=6, movement=2, rest=CALM, departure=14, margin=0.5),
+            checks=Thresholds(
+                step=25,
+                spike=15,
+                frozen_hours=6,
+                movement=2,
+                rest=CALM,
+                departure=14,
+                ratio=1.35,
+                climate=2.8,
+                margin=0.5,
+            ),
         ),
         Variable(
             name="wind_speed_of_gust",
@@ -208,7 +256,17 @@ VARIABLES = {
             possible=(-0.2, 115),
             at_least="wind_speed",
             related=("wind_speed",),
-            checks=Thresholds(step=45, spike=30, frozen_hours=6, movement=3, rest=CALM, departure=20, margin=0.5),
+            checks=Thresholds(
+                step=45,
+                spike=30,
+                frozen_hours=6,
+                movement=3,
+                rest=CALM,
+                departure=20,
+                ratio=1.35,
+                climate=2.8,
+                margin=0.5,
+            ),
         ),
         Variable(
             name="wind_from_direction",
@@ -218,7 +276,7 @@ VARIABLES = {
             kind="direction",
             possible=(0, 360),
             magnitude="wind_speed",
-            checks=Thresholds(frozen_hours=18, movement=45, departure=50),
+            checks=Thresholds(frozen_hours=18, movement=45, departure=50, offset=20, climate=60),
         ),
         Variable(
             name="precipitation_amount",
@@ -229,7 +287,7 @@ VARIABLES = {
             aggregation="sum",
             limits=(0, 400),
             possible=(-0.15, 400),
-            checks=Thresholds(step=80, spike=40, frozen_hours=18, rest=Rest(between=(-inf, 0))),
+            checks=Thresholds(step=80, spike=40, frozen_hours=18, rest=Rest(between=(-inf, 0)), offset=1, climate=4),
         ),
         Variable(
             name="global_radiation",
@@ -239,7 +297,9 @@ VARIABLES = {
             kind="solar",
             limits=(0, 1600),
             possible=(-30, 2000),
-            checks=Thresholds(frozen_hours=4, movement=100, rest=Rest(between=(-inf, 15), hours=30), margin=50),
+            checks=Thresholds(
+                frozen_hours=4, movement=100, rest=Rest(between=(-inf, 15), hours=30), ratio=1.25, climate=2, margin=50
+            ),
         ),
     )
 }
