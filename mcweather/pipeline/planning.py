@@ -11,6 +11,7 @@ from mcweather.store import series, work
 from mcweather.store.axes import read_sensors
 from mcweather.store.database import Transaction
 from mcweather.store.extents import stamps_within
+from mcweather.store.faults import replace_faults
 from mcweather.store.network import NetworkStore
 from mcweather.store.observations import slots_within, with_whole_totals
 
@@ -51,6 +52,8 @@ def plan(
     if wanted and wanted.start <= held.end and held.start <= wanted.end:
         fresh.append(Period(max(wanted.start, held.start), floor(min(wanted.end, held.end), step)))
         work.mark_months(tx, months_between(*fresh[-1]), "asked")
+        for name in network.variables or store.variables:  # judged afresh, oldest first
+            replace_faults(tx, store, name, fresh[-1], ())
     parts = {period: list(_recorded(tx, store, period)) for period in work.merged(fresh, step)}
     for period, recorded in parts.items():
         _erase(tx, store, period, recorded)

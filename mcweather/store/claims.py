@@ -18,6 +18,7 @@ from mcweather.store import series, work
 from mcweather.store.axes import READ_SLOTS
 from mcweather.store.bulk import at_slots, id_list, read_slots, slots_where, write_rows
 from mcweather.store.database import Transaction, as_time
+from mcweather.store.faults import forget_corrected
 from mcweather.store.network import NetworkStore
 from mcweather.store.qualifiers import read_qualifiers
 
@@ -119,6 +120,8 @@ class Ledger:
 
         either = before["label"].notna() | after["label"].notna()
         self._note(slots["time"][either & ~agree(before, after, "interval_seconds")])
+        corrected = slots[before["label"].notna() & (before["value"] != after["value"])]
+        forget_corrected(self.tx, self.store, held[held["counts"]], corrected)
         return int((either & ~agree(before, after)).sum())
 
     def close(self) -> None:

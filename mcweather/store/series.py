@@ -13,6 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from mcweather.core.arrays import Ints, Mask
+from mcweather.core.attributes import field_attributes
 from mcweather.core.faults import to_attributes
 from mcweather.core.messages import chosen
 from mcweather.core.result import COMPANIONS, FIELDS, GRID
@@ -108,7 +109,8 @@ def reader(
                 stored = read_variable(tx, ids, axes)
                 _explain_absence(tx, name, ids, axes, stored)
                 for column, matrix in stored.matrices.items():
-                    result[_COLUMNS[column].of(name)] = GRID, matrix
+                    field = _COLUMNS[column]
+                    result[field.of(name)] = GRID, matrix, field_attributes(field, store.variables[name])
         return result
 
     return read
