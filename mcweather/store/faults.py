@@ -73,7 +73,7 @@ def replace_faults(
 def forget_corrected(tx: Transaction, store: NetworkStore, before: pd.DataFrame, changed: pd.DataFrame) -> None:
     """A run carries on the faults that it knows. So none may be known where the readings that showed it are gone.
 
-    Both tables have a `sensor_id` and a `time`, in milliseconds, for each reading. A revision here and there is no cause.
+    Both tables have a `sensor_id` and a `time`, in milliseconds, for each reading. A lone revision is no cause.
     """
     query = "SELECT DISTINCT id, station, variable FROM faults JOIN sensors ON id = sensor_id WHERE id IN ({})"
     for sensor, station, name in tx.execute(query.format(id_list(changed["sensor_id"].unique()))).all():
