@@ -43,7 +43,7 @@ def beside(claims: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
     return claims[SLOT].merge(last, "left", SLOT).set_axis(claims.index)
 
 
-class Ledger:
+class ClaimBook:
     """The claims of a network, within one transaction. Times are in milliseconds."""
 
     def __init__(self, tx: Transaction, store: NetworkStore, now: datetime) -> None:

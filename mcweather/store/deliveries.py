@@ -12,7 +12,7 @@ from mcweather.core.readings import precedence
 from mcweather.core.steps import to_ms, to_times
 from mcweather.core.times import Period, now
 from mcweather.store.axes import read_sensors
-from mcweather.store.claims import WITHDRAWN, Ledger
+from mcweather.store.claims import WITHDRAWN, ClaimBook
 from mcweather.store.database import Transaction
 from mcweather.store.entry import Entry
 from mcweather.store.network import NetworkStore, record_variable
@@ -96,7 +96,7 @@ def store_delivery(
     """
     is_file, key = delivery.file_state is not None, {"source": source, "name": delivery.name}
     with store.writing() as tx:
-        ledger = Ledger(tx, store, now())
+        book = ClaimBook(tx, store, now())
         named = f"source = :source AND name = :name AND start_time IS NOT NULL AND NOT {WITHDRAWN}"
         versions = receipts(tx, named, None, **key) if is_file else []
         versions = [version for version in versions if version.overlaps(versions[-1])]
@@ -104,14 +104,14 @@ def store_delivery(
             "deliveries",
             network_id=store.id,
             fingerprint=delivery.fingerprint,
-            received_at=ledger.now,
+            received_at=book.now,
             is_file=is_file,
             in_place_of=versions[0].in_place_of or versions[0].id if versions and (reread or unchanged) else None,
             **key,
         )
         former = tuple(to_ms(versions[-1].period).tolist()) if versions else None
         grows = len(versions) > 1 and versions[-1].start_time == versions[-2].start_time
-        entry = Entry(ledger, number, former, is_file and not versions, reread, reread and (unchanged or grows))
+        entry = Entry(book, number, former, is_file and not versions, reread, reread and (unchanged or grows))
         latest = []
         for table in (table for table in tables if len(table)):
             entry.add(
@@ -122,7 +122,7 @@ def store_delivery(
             latest += [time for time in [table["time"][table["time"] <= until].max()] if pd.notna(time)]
         if versions:
             entry.finish([version.id for version in versions], sensors_of(tx, versions[-1:]))
-        ledger.close()
+        book.close()
         _store_state(tx, source, delivery)
         if entry.recorded or delivery.fingerprint:
             _complete(tx, entry, max(latest, default=None), "\n".join(delivery.notes) or None)

@@ -10,7 +10,7 @@ from mcweather.core.readings import Form
 from mcweather.core.steps import to_times
 from mcweather.core.times import Period
 from mcweather.store.bulk import id_list
-from mcweather.store.claims import SLOT, Ledger, agree, beside
+from mcweather.store.claims import SLOT, ClaimBook, agree, beside
 
 # Files that overlap, such as hourly ones of the last day, would else store each value many times over.
 MOST_REPEATS = 3
@@ -24,7 +24,7 @@ class Entry:
     said. Otherwise its name was merely used again. Rows from before a sensor's first have rolled off, and stay.
     """
 
-    ledger: Ledger
+    book: ClaimBook
     number: int
     former: tuple[int, int] | None
     # Only a file that is new leaves repeats out: one that is read again and again must know what it has said.
@@ -51,12 +51,12 @@ class Entry:
             reaches = self.whole | (ranges["max"] >= start)
             ranges = ranges.assign(max=ranges["max"].mask(reaches & (ranges["max"] < end), end))
             ranges = ranges.assign(min=ranges["min"].clip(upper=start)) if self.whole else ranges
-        for sensors, period in self.ledger.batches(ranges):
-            new, held = claims[claims["sensor_id"].isin(sensors)], self.ledger.read(sensors, period)
+        for sensors, period in self.book.batches(ranges):
+            new, held = claims[claims["sensor_id"].isin(sensors)], self.book.read(sensors, period)
             if held.empty:
                 self._append(new)
             else:
-                self._merge(self.ledger.described(new), held, ranges["min"])
+                self._merge(self.book.described(new), held, ranges["min"])
 
     def finish(self, deliveries: list[int], sensors: Ints) -> None:
         """Drop what the file's earlier `deliveries` said of those `sensors` that it no longer has."""
@@ -65,19 +65,19 @@ class Entry:
             return
         start = self.former[0] if self.whole else max(self.former[0], int(ranges["min"].median()))
         period = Period(*to_times([start, self.former[1]]).tolist())
-        batches = list(self.ledger.batches(self.ledger.ranges(deliveries, absent, period)))
+        batches = list(self.book.batches(self.book.ranges(deliveries, absent, period)))
         # A reading that has moved to another station, whose id was wrong, is still in the file.
         readings = np.concatenate([np.zeros(0, np.uint64), *self._new_readings])
         for batch in () if self.reread else batches:
-            own = self._own(self.ledger.read(*batch))
+            own = self._own(self.book.read(*batch))
             self._restated += int(np.isin(_digests(own), readings).sum())
             self._former += len(own)
         for batch in batches if self.reread or 2 * self._restated >= self._former else ():
-            held = self.ledger.read(*batch)
+            held = self.book.read(*batch)
             self._settle(held, held, self._own(held), held[:0])
 
     def _append(self, new: pd.DataFrame) -> None:
-        self.ledger.append(new)
+        self.book.append(new)
         self.stored += len(new)
         self.recorded |= len(new) > 0
         self._new_readings += [_digests(new)] if self.former else []
@@ -110,7 +110,7 @@ class Entry:
         gone = amended.index.isin(dropped.index)
         amended = amended.assign(dropped_by=amended["dropped_by"].mask(gone, self.number), void=amended["void"] | gone)
         touched = beside(amended, pd.concat([each[SLOT] for each in (dropped, fresh, *more)]))["label"].notna()
-        self.stored += self.ledger.settle(held, pd.concat([amended[touched], fresh]))
+        self.stored += self.book.settle(held, pd.concat([amended[touched], fresh]))
         self.replaced += len(dropped)
         self.recorded |= len(dropped) + len(fresh) > 0
 
@@ -120,7 +120,7 @@ class Entry:
             "SELECT d.id FROM deliveries d JOIN deliveries this ON this.id = :number AND d.source = this.source "
             f"WHERE {condition} AND d.id IN ({id_list(held['delivery_id'].unique())})"
         )
-        own = self.ledger.tx.execute(query, number=self.number).scalars().all()
+        own = self.book.tx.execute(query, number=self.number).scalars().all()
         return held[held["delivery_id"].isin(own) & ~held["void"]]
 
     def _left_out(self, own: pd.DataFrame, stated: pd.DataFrame, firsts: pd.Series) -> pd.DataFrame:
