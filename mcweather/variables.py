@@ -58,6 +58,14 @@ class Thresholds(BaseModel):
     # How far a reading may pass `at_most` or `at_least`, or a solar one the most that the sun can give.
     margin: NonNegativeFloat = 0
 
+    @model_validator(mode="after")
+    def _is_one_comparison(self) -> Self:
+        if self.ratio and self.offset:
+            raise ValueError("A variable is compared by `offset` or by `ratio`. Remove one.")
+        if self.ratio and self.climate and self.climate <= 1:
+            raise ValueError(f"Beside `ratio`, `climate` is a factor and must be above 1, not {self.climate:g}.")
+        return self
+
 
 class Variable(BaseModel):
     """One measured quantity. Behaviour comes from these fields, never from the name.

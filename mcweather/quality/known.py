@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mcweather.core.arrays import Floats
 from mcweather.core.faults import Kind
 from mcweather.core.sites import Sites
 from mcweather.quality.climates import was_repair
@@ -16,8 +17,8 @@ RETURNED = 2.0
 RETURNED_BRIEF = 2.0
 # A fault is long over if the data after it are so many times its own.
 LONG_OVER = 4
-# And it has faded once it is under this share of the variable's threshold.
-FADED = 0.75
+# And it has faded once it is half of what it was, taken within these multiples of the variable's threshold.
+FADED = (0.9, 1.4)
 
 
 def carried(comparison: Comparison, fault: Stretch, sites: Sites) -> Stretch:
@@ -33,34 +34,38 @@ def carried(comparison: Comparison, fault: Stretch, sites: Sites) -> Stretch:
 
 
 def _followed(comparison: Comparison, fault: Stretch, span: slice, sites: Sites) -> Stretch:
-    record = Record.of(comparison, fault.station)
-    size = comparison.shift_of(fault)
+    record, size = Record.of(comparison, fault.station), comparison.shift_of(fault)
     recent = max(span.start, span.stop - LEVEL_DAYS * record.per_day)
-    if not size or not record.weight[span].sum() * LONG_OVER > record.weight[span.stop :].sum():
+    long_over = record.weight[span.stop :].sum() >= LONG_OVER * record.weight[span].sum()
+    if not size or long_over or not record.weight[recent : span.stop].any():
         return fault
-    if not record.weight[recent : span.stop].any():
-        return fault
-    centre = record.level(record.within(recent, span.stop))
-
-    def level(stop: int) -> float:
-        weight = record.within(max(span.start, stop - LEVEL_DAYS * record.per_day), stop)
-        near = np.clip(record.residual, centre - abs(size), centre + abs(size))
-        return float(np.average(near, weights=weight)) if weight.any() else centre
-
-    sound = level(span.stop) - size
+    levels = _levels(record, span.start, record.level(record.within(recent, span.stop)), abs(size))
+    sound = levels[span.stop - 1] - size
     stop = recent + reach((record.weight * evidence_of(record.residual - sound, size))[recent:])
     if not _has_returned(comparison, record, fault.station, slice(span.start, stop), size):
         stop = len(record.weight)
     elif abs(stop - span.stop) <= 1:
         return fault
-    # The size follows the level, so that a fault that fades over months ends too.
-    now = level(stop) - sound
-    if now * np.sign(size) < FADED * comparison.least_shift:
-        return fault
-    if was_repair(comparison, sites, fault.station, slice(span.start, stop), now):
+    # The size follows the level, so that a fault that fades over weeks or months ends too.
+    sizes = (levels - sound) * np.sign(size)
+    peak = np.fmax.reduce(sizes[min(span.start + LEVEL_DAYS * record.per_day, span.stop - 1) : span.stop])
+    least = np.clip(peak / 2, *(comparison.least_shift * share for share in FADED))
+    if (faded := np.flatnonzero(sizes[span.stop : stop] < least)).size:
+        stop = span.stop + int(faded[0])
+    now = float(levels[max(stop - 1, 0)] - sound)
+    if stop == span.stop or np.isnan(now) or was_repair(comparison, sites, fault.station, slice(span.start, stop), now):
         return fault
     drifts = fault.kind == Kind.DRIFT
     return comparison.stretch(fault.station, fault.first, stop * comparison.block_hours, now, drifts=drifts)
+
+
+def _levels(record: Record, first: int, centre: float, farthest: float) -> Floats:
+    """At each block from `first` on, the mean residual of the last days that have any, kept near to `centre`."""
+    weight = record.within(first, len(record.weight))
+    near = np.clip(record.residual, centre - farthest, centre + farthest)
+    days, sums = np.r_[0, np.cumsum(weight)], np.r_[0, np.cumsum(weight * near)]
+    since = np.searchsorted(days, days[1:] - LEVEL_DAYS)
+    return (sums[1:] - sums[since]) / np.where(days[1:] > days[since], days[1:] - days[since], np.nan)
 
 
 def _has_returned(comparison: Comparison, record: Record, station: int, span: slice, size: float) -> bool:

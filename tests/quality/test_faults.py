@@ -10,10 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mcweather
-from mcweather.core.faults import Fault, Kind, describe
+from mcweather.core.faults import FAULTS, Fault, Kind, describe
 from mcweather.core.observations import Observations
 from mcweather.core.site_columns import SiteColumns
 from mcweather.flags import SUSPECT, Check
+from mcweather.outputs.netcdf import write_parts
+from mcweather.outputs.provenance import Provenance
 from mcweather.quality.checks import check
 from mcweather.simulation.network import simulate
 from mcweather.variables import VARIABLES, Thresholds, Variable, variable_table
@@ -141,6 +143,12 @@ def test_weeks_of_warm_dry_air_in_one_valley_are_weather():
     assert checked(data).faults == ()
 
 
+def test_a_cold_pool_that_builds_up_over_a_night_is_weather():
+    data = weather(T, days=28)
+    damage(data, T, 20, 21, lambda true: true - 14 * np.sin(np.linspace(0, np.pi, len(true))))
+    assert checked(data).faults == ()
+
+
 @pytest.mark.parametrize(
     ("name", "reading", "size"),
     [
@@ -223,6 +231,12 @@ def test_own_variables_are_searched_by_their_own_thresholds():
         assert len(checked(data, known=variable_table([Variable(name="level", checks=checks)])).faults) == count
 
 
+@pytest.mark.parametrize("limits", [{"ratio": 1}, {"ratio": 2, "offset": 1}, {"ratio": 2, "climate": 0.5}])
+def test_thresholds_that_contradict_are_refused(limits):
+    with pytest.raises(ValueError, match="ratio"):
+        Thresholds(**limits)
+
+
 @pytest.mark.parametrize(
     ("name", "reading", "every"),
     [
@@ -298,6 +312,16 @@ def test_faults_survive_a_hand_over_and_reach_the_result_of_their_period():
         none = mcweather.sensor_faults(mcweather.fill(data, method="linear", **elsewhere))
         assert none.empty
         assert none.dtypes.equals(table.dtypes)
+
+
+def test_faults_are_read_from_a_file_that_keeps_their_attribute(tmp_path):
+    data = weather(P)
+    damage(data, P, 40, 63, lambda true: true + 2)
+    result = mcweather.fill(data, method="linear")
+    write_parts(result, tmp_path / "filled.nc", Provenance(), {FAULTS: result.attrs[FAULTS]})
+    table = mcweather.sensor_faults(xr.load_dataset(tmp_path / "filled.nc"))
+    assert table.description.str.fullmatch(r"reads 2\.. hPa high since 11 May").tolist() == [True]
+    assert table.equals(mcweather.sensor_faults(result))
 
 
 @pytest.mark.parametrize(
