@@ -27,7 +27,10 @@ IN_STEP = 0.9
 def find_clock_faults(
     variables: Sequence[tuple[Floats, Neighbours]], known: Sequence[Stretch] = ()
 ) -> Iterator[Stretch]:
-    """From each variable's hourly means over whole days, and the stations to compare them with."""
+    """From each variable's hourly means over whole days, and the stations to compare them with.
+
+    Those `known` are among them, unless their days turn out to be on time.
+    """
     if not variables:
         return
     stations, hours = variables[0][0].shape
@@ -38,6 +41,10 @@ def find_clock_faults(
         _add_gains(changes, neighbour_means(changes, neighbours), gains, counts)
     gains /= np.where(counts > 0, counts, np.nan)[..., None]
     evidence = np.minimum(gains, GREATEST_GAIN) - USUAL_GAIN
+    for fault in known:
+        days = slice(fault.hours.start // 24, fault.hours.stop // 24)
+        if np.nansum(gains[fault.station, days, round(fault.size) + FARTHEST_HOURS]) > -CONVINCING:
+            yield fault
     lags_known = {(fault.station, round(fault.size)) for fault in known}
     for station in np.flatnonzero((np.fmax(evidence, 0).sum(1) > CONVINCING).any(1)).tolist():
         while True:

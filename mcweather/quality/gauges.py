@@ -81,7 +81,8 @@ def find_gauge_faults(
     gauges: Gauges, sites: Sites, climate: float | None, known: Sequence[Stretch] = ()
 ) -> list[Stretch]:
     """Those `known` are carried on, and what is found beside them may overlap them."""
-    found = [*(_carried(gauges, fault) for fault in known), *_blocked(gauges), *_falsely_counting(gauges)]
+    found = [_carried(gauges, fault) for fault in known if not _is_refuted(gauges, fault)]
+    found += [*_blocked(gauges), *_falsely_counting(gauges)]
     return [*found, *_misscaled(gauges, sites, climate, found)] if climate else found
 
 
@@ -146,7 +147,8 @@ def _falsely_counting(gauges: Gauges) -> Iterator[Stretch]:
 def _misscaled(gauges: Gauges, sites: Sites, climate: float, faults: Sequence[Stretch]) -> Iterator[Stretch]:
     daily, others = gauges.daily.copy(), witnesses(gauges.neighbours, sites)
     for fault in faults:
-        daily[fault.station, _days(fault)] = np.nan
+        if fault.kind != Kind.SCALE:
+            daily[fault.station, _days(fault)] = np.nan
     own, theirs = daily[:, None], np.where(others[..., None] >= 0, daily[others], np.nan)
     shared = (own > 0) & (theirs > 0) & (np.fmax(own, theirs) >= WETNESS[1])
     ratios = np.log(np.where(shared, own, np.nan) / theirs)
@@ -156,6 +158,19 @@ def _misscaled(gauges: Gauges, sites: Sites, climate: float, faults: Sequence[St
         first, stop, _ = strongest_run(np.clip(3 * days / size - 1, -1, 1))
         stop = stop if (~np.isnan(days[stop:])).sum() > 1 else len(days)
         yield Stretch(station, Kind.SCALE, 24 * first, 24 * stop, float(np.exp(size)))
+
+
+def _is_refuted(gauges: Gauges, fault: Stretch) -> bool:
+    """As when its readings have been delivered again, corrected."""
+    cells = fault.station, slice(-(-fault.hours.start // 24), fault.hours.stop // 24)
+    if fault.kind == Kind.BLOCKED:
+        return bool(gauges.caught[cells].sum() > 1)
+    if fault.kind == Kind.FALSE_COUNTS:
+        amount, dry = (each[cells] for each in gauges.unshared)
+        return bool(dry.sum() > 2 and not amount.any())
+    wet = (gauges.expected[cells] >= WETNESS[1]) & (gauges.daily[cells] > 0)
+    ratios = np.log(gauges.daily[cells][wet] / gauges.expected[cells][wet])
+    return bool(wet.sum() > 2 and abs(np.median(ratios)) < abs(np.log(fault.size)) / 3)
 
 
 def _carried(gauges: Gauges, fault: Stretch) -> Stretch:

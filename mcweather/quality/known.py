@@ -5,9 +5,9 @@ import numpy as np
 from mcweather.core.arrays import Floats
 from mcweather.core.faults import Kind
 from mcweather.core.sites import Sites
-from mcweather.quality.climates import was_repair
+from mcweather.quality.climates import FEWEST_DAYS, was_repair
 from mcweather.quality.comparison import Comparison
-from mcweather.quality.significance import MEMORY, Record, daily_spread
+from mcweather.quality.significance import FULL_DAYS, MEMORY, Record, daily_spread
 from mcweather.quality.stretches import Stretch, evidence_of, reach
 
 # A fault's level is the mean of its last days, and its end may be moved back by as many.
@@ -21,19 +21,31 @@ LONG_OVER = 4
 FADED = (0.9, 1.4)
 
 
-def carried(comparison: Comparison, fault: Stretch, sites: Sites) -> Stretch:
-    """With its end and its size as the data now have them. The fault has been set aside, and stays so."""
-    if fault.stop >= comparison.hourly.shape[1] or (fault.kind == Kind.SCALE) != bool(comparison.variable.checks.ratio):
-        return fault
+def carried(comparison: Comparison, fault: Stretch, sites: Sites) -> list[Stretch]:
+    """With its end and size as the data now have them, or not at all if they refute it. It is set aside."""
+    if (fault.kind == Kind.SCALE) != bool(comparison.variable.checks.ratio):
+        return [fault]
     station, span = fault.station, comparison.blocks_of(fault.hours)
     comparison.sound[station, span] = comparison.blocks[station, span]
     comparison.update(np.array([station]))
-    fault = _followed(comparison, fault, span, sites)
+    if _is_refuted(comparison, fault, span, sites):
+        return []
+    if fault.stop < comparison.hourly.shape[1]:
+        fault = _followed(comparison, fault, span)
     comparison.set_aside(fault)
-    return fault
+    return [fault]
 
 
-def _followed(comparison: Comparison, fault: Stretch, span: slice, sites: Sites) -> Stretch:
+def _is_refuted(comparison: Comparison, fault: Stretch, span: slice, sites: Sites) -> bool:
+    """As when its readings have been delivered again, corrected."""
+    record, size = Record.of(comparison, fault.station), comparison.shift_of(fault)
+    before, inside = record.within(0, span.start), record.within(span.start, span.stop)
+    if before.sum() >= FULL_DAYS and inside.any():
+        return (record.level(inside) - record.level(before)) * np.sign(size) < abs(size) / 5
+    return inside.sum() >= FEWEST_DAYS and was_repair(comparison, sites, fault.station, span, size)
+
+
+def _followed(comparison: Comparison, fault: Stretch, span: slice) -> Stretch:
     record, size = Record.of(comparison, fault.station), comparison.shift_of(fault)
     recent = max(span.start, span.stop - LEVEL_DAYS * record.per_day)
     long_over = record.weight[span.stop :].sum() >= LONG_OVER * record.weight[span].sum()
@@ -49,11 +61,11 @@ def _followed(comparison: Comparison, fault: Stretch, span: slice, sites: Sites)
     # The size follows the level, so that a fault that fades over weeks or months ends too.
     sizes = (levels - sound) * np.sign(size)
     peak = np.fmax.reduce(sizes[min(span.start + LEVEL_DAYS * record.per_day, span.stop - 1) : span.stop])
-    least = np.clip(peak / 2, *(comparison.least_shift * share for share in FADED))
+    least = np.clip(peak / 2, comparison.least_shift * FADED[0], comparison.least_shift * FADED[1])
     if (faded := np.flatnonzero(sizes[span.stop : stop] < least)).size:
         stop = span.stop + int(faded[0])
     now = float(levels[max(stop - 1, 0)] - sound)
-    if stop == span.stop or np.isnan(now) or was_repair(comparison, sites, fault.station, slice(span.start, stop), now):
+    if stop == span.stop or np.isnan(now):
         return fault
     drifts = fault.kind == Kind.DRIFT
     return comparison.stretch(fault.station, fault.first, stop * comparison.block_hours, now, drifts=drifts)

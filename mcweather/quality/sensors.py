@@ -68,7 +68,7 @@ def _search(
     # A wrong clock comes first: it would show in every variable as something else.
     late = {each for faults in known.values() for each in faults if each.kind == Kind.CLOCK}
     timed = [(each.means, peers[name].rows) for name, each in network.items() if _tells_time(each.series.variable)]
-    clocks = joined([*late, *find_clock_faults(timed, sorted(late))])
+    clocks = joined(find_clock_faults(timed, sorted(late)))
     found, comparisons = {name: list(clocks) for name in network}, {}
     for name, each in network.items():
         variable, checks, step = each.series.variable, each.series.variable.checks, each.series.step_minutes
@@ -81,7 +81,7 @@ def _search(
             comparisons[name] = Comparison.of(variable, each.means, nearest_alike(each.means, sites), step)
             for fault in earlier:
                 comparisons[name].set_aside(fault)
-            found[name] += [carried(comparisons[name], fault, sites) for fault in earlier]
+            found[name] += [now for fault in earlier for now in carried(comparisons[name], fault, sites)]
             comparisons[name].update(np.arange(len(sites)))
     vanes = next((each for each in comparisons.values() if each.period), None)
     for name, comparison in comparisons.items():

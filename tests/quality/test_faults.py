@@ -288,6 +288,25 @@ def test_a_fault_depends_little_on_the_window(rows):
     assert part.size == pytest.approx(whole.size, abs=0.2)
 
 
+@pytest.mark.parametrize(
+    ("name", "first", "reading"),
+    [
+        (P, 20, lambda true: true + 2),
+        (WIND, 0, lambda true: true * 5),
+        (T, 20, lambda true: np.roll(true, 4)),
+        (RAIN, 10, np.zeros_like),
+        (RAIN, 0, lambda true: true * 10),
+    ],
+)
+def test_a_known_fault_is_dropped_once_its_readings_are_corrected(name, first, reading):
+    sound = weather(name, days=120).assign_coords(altitude=("station", np.zeros(16)))
+    damage(data := sound.copy(deep=True), name, first, first + 60 if first else 120, reading)
+    known = checked(data).faults
+    assert len(known) == 1
+    assert [fault.start for fault in check(replace(Observations.of(data), faults=known)).faults] == [known[0].start]
+    assert check(replace(Observations.of(sound), faults=known)).faults == ()
+
+
 def test_a_reinstated_stretch_is_no_fault():
     data = weather(P)
     damage(data, P, 40, 63, lambda true: true + 2)
