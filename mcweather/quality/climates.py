@@ -32,6 +32,9 @@ EITHER_SIDE = 0.2
 HIGH_SUN = 500
 HIGH_SUN_HOURS = 150
 BRIGHTEST_SHARE = 0.03
+# Where a clear sky gives the first, in W m-2, a sound one seldom reads more than this multiple of it.
+DAYLIGHT = 100
+CLEAREST = 1.25
 
 
 def find_strangers(comparison: Comparison, opposite: Comparison | None, sites: Sites) -> list[Stretch]:
@@ -75,6 +78,18 @@ def find_dim(comparison: Comparison, hourly: Floats, sites: Sites, hours: Times)
             brightest = float(np.quantile(hourly[station, high] / clear[high], 1 - BRIGHTEST_SHARE))
             if brightest < 1 / limit:
                 yield Stretch(station, Kind.SCALE, 0, len(hours), max(brightest, 0))
+
+
+def is_sunshine(comparison: Comparison, hourly: Floats, sites: Sites, hours: Times, fault: Stretch) -> bool:
+    """Whether a pyranometer that outshines its neighbours stays within a clear sky, as on a hill above the fog."""
+    if comparison.variable.kind != "solar" or comparison.shift_of(fault) < 0:
+        return False
+    own, clear = (
+        hourly[fault.station, fault.hours],
+        clear_sky(hours[fault.hours], sites[np.array([fault.station])], 60)[:, 0],
+    )
+    day = (clear > DAYLIGHT) & ~np.isnan(own)
+    return bool(day.any() and np.quantile(own[day] / clear[day], 0.9) < CLEAREST)
 
 
 def was_repair(comparison: Comparison, sites: Sites, station: int, blocks: slice, shift: float) -> bool:

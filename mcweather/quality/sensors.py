@@ -8,7 +8,7 @@ import numpy as np
 from mcweather.core.arrays import Floats, Times
 from mcweather.core.faults import Kind
 from mcweather.core.sites import Sites
-from mcweather.quality.climates import find_dim, find_strangers, on_wrong_side
+from mcweather.quality.climates import find_dim, find_strangers, is_sunshine, on_wrong_side
 from mcweather.quality.clocks import find_clock_faults
 from mcweather.quality.comparison import Comparison
 from mcweather.quality.gauges import Gauges, find_gauge_faults
@@ -86,17 +86,19 @@ def _search(
     vanes = next((each for each in comparisons.values() if each.period), None)
     for name, comparison in comparisons.items():
         opposite = comparisons.get(comparison.variable.checks.opposes or "")
-        strange = [
-            *find_strangers(comparison, opposite, sites),
-            *find_dim(comparison, network[name].means, sites, hours),
-        ]
-        for fault in strange:
-            comparison.set_aside(fault)
-        comparison.update(np.flatnonzero(comparison.users(np.array([each.station for each in strange], int))))
-        found[name] += strange
-        for fault in find_shifts(Trial(comparison, opposite, vanes)):
-            found[name].append(on_wrong_side(comparison, sites, fault))
+        found[name] += _misreadings(Trial(comparison, opposite, vanes), network[name].means, sites, hours)
     return {name: joined(faults) for name, faults in found.items()}
+
+
+def _misreadings(trial: Trial, hourly: Floats, sites: Sites, hours: Times) -> list[Stretch]:
+    """First the sensors that were never right, then those that shifted."""
+    comparison = trial.comparison
+    faults = [*find_strangers(comparison, trial.opposite, sites), *find_dim(comparison, hourly, sites, hours)]
+    for fault in faults:
+        comparison.set_aside(fault)
+    comparison.update(np.flatnonzero(comparison.users(np.array([each.station for each in faults], int))))
+    faults += [on_wrong_side(comparison, sites, fault) for fault in find_shifts(trial)]
+    return [fault for fault in faults if not is_sunshine(comparison, hourly, sites, hours, fault)]
 
 
 def _is_early(fault: Stretch, means: Floats) -> bool:

@@ -168,6 +168,14 @@ def test_a_sensor_that_was_never_right_shows_against_the_others(name, reading, s
     assert fault.end - fault.start > 110 * DAY
 
 
+def test_sun_above_the_fog_is_weather_and_twice_the_sun_is_not():
+    data = weather(SUN)
+    damage(data, SUN, 45, 55, lambda true: true * 0.3, station=np.arange(16) != 3)
+    assert not [fault for fault in checked(data).faults if fault.station == "S004"]
+    damage(data := weather(SUN), SUN, 45, 55, lambda true: true * 1.9)
+    assert [(fault.station, fault.kind) for fault in checked(data).faults] == [("S004", "scale")]
+
+
 def test_a_lone_pyranometer_is_judged_against_the_sun():
     data = weather(SUN).isel(station=[3])
     assert checked(data).faults == ()
