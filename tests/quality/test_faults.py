@@ -10,10 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mcweather
-from mcweather.core.faults import Fault, Kind, describe
+from mcweather.core.faults import FAULTS, Fault, Kind, describe
 from mcweather.core.observations import Observations
 from mcweather.core.site_columns import SiteColumns
 from mcweather.flags import SUSPECT, Check
+from mcweather.outputs.netcdf import write_parts
+from mcweather.outputs.provenance import Provenance
 from mcweather.quality.checks import check
 from mcweather.simulation.network import simulate
 from mcweather.variables import VARIABLES, Thresholds, Variable, variable_table
@@ -141,6 +143,12 @@ def test_weeks_of_warm_dry_air_in_one_valley_are_weather():
     assert checked(data).faults == ()
 
 
+def test_a_cold_pool_that_builds_up_over_a_night_is_weather():
+    data = weather(T, days=28)
+    damage(data, T, 20, 21, lambda true: true - 14 * np.sin(np.linspace(0, np.pi, len(true))))
+    assert checked(data).faults == ()
+
+
 @pytest.mark.parametrize(
     ("name", "reading", "size"),
     [
@@ -158,6 +166,14 @@ def test_a_sensor_that_was_never_right_shows_against_the_others(name, reading, s
     (fault,) = checked(data).faults
     assert (fault.station, fault.size) == ("S004", pytest.approx(size, rel=0.3))
     assert fault.end - fault.start > 110 * DAY
+
+
+def test_sun_above_the_fog_is_weather_and_twice_the_sun_is_not():
+    data = weather(SUN)
+    damage(data, SUN, 45, 55, lambda true: true * 0.3, station=np.arange(16) != 3)
+    assert not [fault for fault in checked(data).faults if fault.station == "S004"]
+    damage(data := weather(SUN), SUN, 45, 55, lambda true: true * 1.9)
+    assert [(fault.station, fault.kind) for fault in checked(data).faults] == [("S004", "scale")]
 
 
 def test_a_lone_pyranometer_is_judged_against_the_sun():
@@ -223,6 +239,12 @@ def test_own_variables_are_searched_by_their_own_thresholds():
         assert len(checked(data, known=variable_table([Variable(name="level", checks=checks)])).faults) == count
 
 
+@pytest.mark.parametrize("limits", [{"ratio": 1}, {"ratio": 2, "offset": 1}, {"ratio": 2, "climate": 0.5}])
+def test_thresholds_that_contradict_are_refused(limits):
+    with pytest.raises(ValueError, match="ratio"):
+        Thresholds(**limits)
+
+
 @pytest.mark.parametrize(
     ("name", "reading", "every"),
     [
@@ -274,6 +296,25 @@ def test_a_fault_depends_little_on_the_window(rows):
     assert part.size == pytest.approx(whole.size, abs=0.2)
 
 
+@pytest.mark.parametrize(
+    ("name", "first", "reading"),
+    [
+        (P, 20, lambda true: true + 2),
+        (WIND, 0, lambda true: true * 5),
+        (T, 20, lambda true: np.roll(true, 4)),
+        (RAIN, 10, np.zeros_like),
+        (RAIN, 0, lambda true: true * 10),
+    ],
+)
+def test_a_known_fault_is_dropped_once_its_readings_are_corrected(name, first, reading):
+    sound = weather(name, days=120).assign_coords(altitude=("station", np.zeros(16)))
+    damage(data := sound.copy(deep=True), name, first, first + 60 if first else 120, reading)
+    known = checked(data).faults
+    assert len(known) == 1
+    assert [fault.start for fault in check(replace(Observations.of(data), faults=known)).faults] == [known[0].start]
+    assert check(replace(Observations.of(sound), faults=known)).faults == ()
+
+
 def test_a_reinstated_stretch_is_no_fault():
     data = weather(P)
     damage(data, P, 40, 63, lambda true: true + 2)
@@ -298,6 +339,16 @@ def test_faults_survive_a_hand_over_and_reach_the_result_of_their_period():
         none = mcweather.sensor_faults(mcweather.fill(data, method="linear", **elsewhere))
         assert none.empty
         assert none.dtypes.equals(table.dtypes)
+
+
+def test_faults_are_read_from_a_file_that_keeps_their_attribute(tmp_path):
+    data = weather(P)
+    damage(data, P, 40, 63, lambda true: true + 2)
+    result = mcweather.fill(data, method="linear")
+    write_parts(result, tmp_path / "filled.nc", Provenance(), {FAULTS: result.attrs[FAULTS]})
+    table = mcweather.sensor_faults(xr.load_dataset(tmp_path / "filled.nc"))
+    assert table.description.str.fullmatch(r"reads 2\.. hPa high since 11 May").tolist() == [True]
+    assert table.equals(mcweather.sensor_faults(result))
 
 
 @pytest.mark.parametrize(
