@@ -3,20 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
 
 from mcweather.core.arrays import Floats, Mask
 from mcweather.core.solar import is_night
 from mcweather.errors import SolverError
 from mcweather.methods.base import Estimate, Estimator, Problem
+from mcweather.methods.rainless import least_rain, rainless
 from mcweather.variables import Variable
 
-# Half of what the finest gauges resolve: anything less would have been reported as dry.
-TRACE = 0.005
-# The same for a usual gauge, so that a record of a few heavy showers does not raise the bar.
-DRIZZLE = 0.05
-# Rain is believed only within this time of a report of it, at any station.
-RAIN_REACH_MINUTES = 30
 # The standard deviation of a direction of which nothing is known.
 ANY_DIRECTION = 360 / np.sqrt(12)
 
@@ -73,11 +67,4 @@ def _through_north(estimator: Estimator, problem: Problem) -> Estimate:
 
 def _dry(problem: Problem, values: Floats) -> Mask:
     """Traces, and anything in an hour for which no station reports rain."""
-    wet = problem.values > 0
-    smallest = np.clip(problem.values[wet].min(initial=np.inf) / 2, TRACE, DRIZZLE)
-    reach = 2 * round(RAIN_REACH_MINUTES / problem.step_minutes) + 1
-    rain_about = maximum_filter1d(wet.any(1), reach)
-    # Across a silence of the whole network, the nearer report decides.
-    reporting = np.flatnonzero(problem.reporting)
-    rain_about |= np.interp(np.arange(len(wet)), reporting, wet[reporting].any(1)) > 0.5
-    return (values < smallest) | (~rain_about[:, None] & np.isfinite(values))
+    return (values < least_rain(problem)) | (rainless(problem)[:, None] & np.isfinite(values))

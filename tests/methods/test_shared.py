@@ -114,9 +114,10 @@ def test_an_observation_can_stand_for_a_cell_in_a_gap():
 def test_rain_from_the_north_is_named_so():
     problem = posed(np.array([[0.0, 2, 0]] * 4))
     problem = replace(problem, sites=Sites(np.array([50, 50.1, 49.9]), np.zeros(3), np.zeros(3)))
-    around = rain._neighbours_rain(problem, 1e9)
+    around = rain._neighbours_rain(problem, problem.sites)
     assert len(around) == 34
-    np.testing.assert_allclose([around[side][0, 0] for side in rain.SIDES], [1, 0, 0, 0], atol=1e-3)
+    sides = np.array([around[side][0, 0] for side in rain.SIDES])
+    np.testing.assert_allclose(sides / around["mean"][0, 0], [1, 0, 0, 0], atol=1e-3)
 
 
 def test_a_borrowed_position_counts_for_less_than_a_known_one():
