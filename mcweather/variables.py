@@ -82,7 +82,7 @@ class Variable(BaseModel):
     units: str = "1"
     kind: Literal["continuous", "direction", "amount", "solar", "categorical"] = "continuous"
     # How finer values combine into a coarser step.
-    aggregation: Literal["point", "mean", "sum", "maximum", "mode"] = "mean"
+    aggregation: Literal["point", "mean", "sum", "maximum", "minimum", "mode"] = "mean"
     # Estimates stay within `limits`, and an observation just past them is read as the limit.
     limits: tuple[float, float] = (-inf, inf)
     # An observation outside `possible` is rejected.
@@ -93,6 +93,8 @@ class Variable(BaseModel):
     at_least: str | None = None
     # The station's other instruments that say most about this one, best first.
     related: tuple[str, ...] = ()
+    # The variable whose highest or lowest value in each interval this one is. Its statistics then use this one.
+    extreme_of: str | None = None
     # The speed that belongs to a direction.
     magnitude: str | None = None
     # Logarithmic in its relation to the other variables, as humidity is to temperature.
@@ -123,6 +125,8 @@ class Variable(BaseModel):
                 raise ValueError(f"{field} of {self.name} must be [lowest, highest], not [{low:g}, {high:g}].")
         if (self.kind == "categorical") != bool(self.categories):
             raise ValueError(f'{self.name} needs both kind = "categorical" and a list of categories, or neither.')
+        if self.extreme_of and self.aggregation not in ("maximum", "minimum"):
+            raise ValueError(f'{self.name} has extreme_of, so its aggregation must be "maximum" or "minimum".')
         if len(set(self.categories)) < len(self.categories) or "" in self.categories:
             raise ValueError(f"The categories of {self.name} must be distinct, and none may be empty.")
         return self
@@ -130,9 +134,28 @@ class Variable(BaseModel):
     @property
     def partners(self) -> set[str]:
         """The other variables that this one names."""
-        named = (self.at_most, self.at_least, self.magnitude, self.checks.opposes, *self.related)
+        named = (self.at_most, self.at_least, self.extreme_of, self.magnitude, self.checks.opposes, *self.related)
         return {name for name in named if name}
 
+
+_TEMPERATURE_EXTREME: dict[str, Any] = {
+    "standard_name": "air_temperature",
+    "units": "degC",
+    "possible": (-90, 60),
+    "extreme_of": "air_temperature",
+    "related": ("air_temperature",),
+    "tells_weather": False,
+    "checks": Thresholds(
+        step=12,
+        spike=5,
+        frozen_hours=6,
+        movement=2,
+        rest=Rest(between=(-0.5, 0.5), hours=48, within=6),
+        departure=2,
+        opposes="relative_humidity",
+        margin=1,
+    ),
+}
 
 VARIABLES = {
     variable.name: variable
@@ -277,6 +300,20 @@ VARIABLES = {
             limits=(0, 1600),
             possible=(-30, 2000),
             checks=Thresholds(frozen_hours=4, movement=100, rest=Rest(between=(-inf, 15), hours=30), margin=50),
+        ),
+        Variable(
+            name="air_temperature_max",
+            long_name="Highest air temperature in the interval",
+            aggregation="maximum",
+            at_least="air_temperature",
+            **_TEMPERATURE_EXTREME,
+        ),
+        Variable(
+            name="air_temperature_min",
+            long_name="Lowest air temperature in the interval",
+            aggregation="minimum",
+            at_most="air_temperature",
+            **_TEMPERATURE_EXTREME,
         ),
     )
 }

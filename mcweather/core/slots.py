@@ -15,7 +15,7 @@ from mcweather.flags import SPANNING, Check
 from mcweather.variables import Variable
 
 # The share of an interval's readings that each rule needs. A total allows no missing part.
-COVERAGE = {"sum": 1.0, "mean": 2 / 3, "maximum": 2 / 3, "mode": 0.5}
+COVERAGE = {"sum": 1.0, "mean": 2 / 3, "maximum": 2 / 3, "minimum": 2 / 3, "mode": 0.5}
 LONGEST_CATCH_UP = 366 * DAY_MS
 
 
@@ -117,8 +117,8 @@ def _reduce(values: Floats, starts: Ints, counts: Ints, variable: Variable) -> F
     if variable.aggregation == "mode":
         states = np.unique(values)
         return states[np.argmax([np.add.reduceat(values == state, starts, dtype=int) for state in states], axis=0)]
-    if variable.aggregation == "maximum":
-        combined = np.maximum.reduceat(values, starts)
+    if variable.aggregation in ("maximum", "minimum"):
+        combined = getattr(np, variable.aggregation).reduceat(values, starts)
     elif variable.kind == "direction":
         combined = np.angle(np.add.reduceat(np.exp(1j * np.radians(values)), starts), deg=True).round(9) % 360
     elif variable.aggregation == "sum":

@@ -21,15 +21,17 @@ LEAST_ERROR = 1e-3
 LEAST_HUMIDITY = 1
 
 
-def _bounds(series: Mapping[str, Series]) -> list[tuple[str, str]]:
+def bounds(series: Mapping[str, Series]) -> list[tuple[str, str]]:
     """Pairs of a variable and one that it cannot exceed."""
     variables = [one.variable for one in series.values()]
     pairs = [(one.name, one.at_most) for one in variables] + [(one.at_least, one.name) for one in variables]
     return list(dict.fromkeys((low, high) for low, high in pairs if low and high and {low, high} <= set(series)))
 
 
-def _moisture(series: Mapping[str, Series]) -> list[str]:
-    by_meaning = {one.variable.standard_name: name for name, one in reversed(list(series.items()))}
+def moisture_of(series: Mapping[str, Series]) -> list[str]:
+    """The names of temperature, humidity and dew point, if all three are there."""
+    plain = [one.variable for one in series.values() if not one.variable.extreme_of]
+    by_meaning = {variable.standard_name: variable.name for variable in reversed(plain)}
     return [by_meaning[meaning] for meaning in FORMULAS] if set(FORMULAS) <= set(by_meaning) else []
 
 
@@ -41,8 +43,8 @@ def with_leaders(names: Iterable[str], series: Mapping[str, Series], *, derive: 
     order, needed = list(series), set(names)
     for name in reversed(order):
         if name in needed:
-            needed |= {min(pair, key=order.index) for pair in _bounds(series) if name in pair}
-            if derive and name in (moisture := _moisture(series)):
+            needed |= {min(pair, key=order.index) for pair in bounds(series) if name in pair}
+            if derive and name in (moisture := moisture_of(series)):
                 needed |= set(moisture[: moisture.index(name)])
     return [name for name in order if name in needed]
 
@@ -57,13 +59,13 @@ def reconcile(drafts: Mapping[str, Draft], series: Mapping[str, Series], rows: s
         return np.where(one.kept, one.where(one.kept), estimates)
 
     def bound(name: str, draft: Draft) -> None:
-        for low, high in _bounds(series):
+        for low, high in bounds(series):
             if name == low:
                 np.copyto(draft.values, limit := known(high, name), where=draft.values > limit)
             if name == high:
                 np.copyto(draft.values, limit := known(low, name), where=draft.values < limit)
 
-    moisture = _moisture(series) if derive else []
+    moisture = moisture_of(series) if derive else []
     for name in [*(name for name in moisture if name in drafts), *(name for name in drafts if name not in moisture)]:
         if name in moisture:
             _derive(name, moisture, drafts, series, rows)

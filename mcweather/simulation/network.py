@@ -13,7 +13,7 @@ from mcweather.errors import InputError
 from mcweather.simulation import damage
 from mcweather.simulation.fields import Fields
 from mcweather.simulation.terrain import Terrain, make_terrain
-from mcweather.simulation.weather import DECIMALS, PRESENT_WEATHER, Weather
+from mcweather.simulation.weather import DECIMALS, OPTIONAL, PRESENT_WEATHER, Weather
 
 __all__ = ["PRESENT_WEATHER", "Simulation", "simulate"]
 
@@ -42,9 +42,9 @@ def simulate(
 ) -> Simulation:
     """Simulate the steps that end after `start`, for `days` days. The same arguments give the same network.
 
-    `variables` defaults to the built-in ones; the categorical `PRESENT_WEATHER` can be named too.
+    `variables` defaults to the built-in ones but a logger's extremes; those and `PRESENT_WEATHER` can be named too.
     """
-    names = list(variables) if variables is not None else [name for name in DECIMALS if name != PRESENT_WEATHER.name]
+    names = list(variables) if variables is not None else [name for name in DECIMALS if name not in OPTIONAL]
     if unknown := [name for name in names if name not in DECIMALS]:
         raise InputError(f"Cannot simulate {', '.join(unknown)}. Choose from: {', '.join(DECIMALS)}.")
     if stations < 1 or not 0 < step_minutes <= days * 1440:

@@ -32,7 +32,11 @@ DECIMALS = {
     "precipitation_amount": 1,
     "global_radiation": 0,
     "present_weather": 0,
+    "air_temperature_max": 1,
+    "air_temperature_min": 1,
 }
+# Simulated only when they are named.
+OPTIONAL = ("present_weather", "air_temperature_max", "air_temperature_min")
 
 LAPSE_PER_METRE = 0.0065
 GRAVITY_OVER_GAS_CONSTANT = 0.03416  # K per metre, for dry air
@@ -185,3 +189,17 @@ class Weather:
             "mist": haze > 86,
         }
         return np.select(list(states.values()), [float(PRESENT_WEATHER.categories.index(name)) for name in states])
+
+    @cached_property
+    def air_temperature_max(self) -> Floats:
+        return self._temperature_extreme(1)
+
+    @cached_property
+    def air_temperature_min(self) -> Floats:
+        return -self._temperature_extreme(-1)
+
+    def _temperature_extreme(self, sign: int) -> Floats:
+        """The higher of the interval's two ends, and what eddies add in between: most under a high sun."""
+        ends = sign * self.air_temperature
+        eddies = (0.2 + 0.6 * self.sun_height) * np.exp(0.4 * self.fields.local(f"eddies {sign}", 0.2))
+        return np.maximum(ends, np.r_[ends[:1], ends[:-1]]) + eddies * self.fields.step_hours**0.5

@@ -63,6 +63,10 @@ VARIABLE_NAMES = {
     "rws10 rre150z0 rre150h0 precipquantity",
     "global_radiation": "radiation solarradiation globalrad ghi swdown globalstrahlung globalestraling "
     "rayonnementglobal qg gs10 gre000z0 gre000h0",
+    "air_temperature_max": "temperaturemax tempmax tmax tamax airtempmax airtmax maxtemp maxtemperature "
+    "maximumtemperature tx10 tre200hx",
+    "air_temperature_min": "temperaturemin tempmin tmin tamin airtempmin airtmin mintemp mintemperature "
+    "minimumtemperature tn10 tre200hn",
 }
 # Codes that come in one unit only.
 IMPLIED_UNITS = {"gs10": "J/cm2"}

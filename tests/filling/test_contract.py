@@ -26,7 +26,7 @@ def method(request, unavailable):
 
 @pytest.fixture(scope="module")
 def truth():
-    return simulate(10, 6, step_minutes=30, seed=3, outages=False, faults=False).truth
+    return simulate(10, 6, step_minutes=30, seed=3, variables=list(VARIABLES), outages=False, faults=False).truth
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +92,13 @@ def test_nothing_is_invented(result):
 
 
 @pytest.mark.parametrize(
-    ("low", "high"), [("dew_point_temperature", "air_temperature"), ("wind_speed", "wind_speed_of_gust")]
+    ("low", "high"),
+    [
+        ("dew_point_temperature", "air_temperature"),
+        ("wind_speed", "wind_speed_of_gust"),
+        ("air_temperature", "air_temperature_max"),
+        ("air_temperature_min", "air_temperature"),
+    ],
 )
 def test_variables_agree(result, low, high):
     touched = estimated(result, low) | estimated(result, high)

@@ -157,7 +157,7 @@ def test_one_value_without_coordinates(spelled, report):
 
 
 def test_every_variable_of_a_real_fill_is_drawn_on_a_phone(report):
-    result = fill(simulate(10, 2).observed, method="idw")
+    result = fill(simulate(10, 2, variables=list(VARIABLES)).observed, method="idw")
     page = report(result, {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True})
     station = result.isel(station=page.evaluate("station.selectedIndex"))
     for name in VARIABLES:

@@ -25,7 +25,7 @@ def month():
     seed=st.integers(0, 2**32),
 )
 def test_any_network_is_physical(stations, days, step, start, seed):
-    truth = simulate(stations, days, step_minutes=step, start=start, seed=seed).truth
+    truth = simulate(stations, days, step_minutes=step, start=start, seed=seed, variables=list(VARIABLES)).truth
     assert truth.sizes == {"time": days * 1440 / step, "station": stations}
     for name, variable in VARIABLES.items():
         assert variable.limits[0] <= truth[name].values.min() <= truth[name].values.max() <= variable.limits[1]

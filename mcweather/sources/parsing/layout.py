@@ -264,7 +264,7 @@ def _variable_columns(table: Table, words: Vocabulary, free: list[int]) -> dict[
     taken = {column for columns in found.values() for column in columns}
     for name, variable in words.variables.items():
         standard = table.standard_names.get(variable.standard_name or "")
-        if name not in found and standard is not None and standard not in taken:
+        if name not in found and standard is not None and standard not in taken and not variable.extreme_of:
             found[name] = {standard: ""}
     chosen = {name: _choose(table, name, list(columns), words) for name, columns in found.items()}
     return {name: (column, found[name][column]) for name, column in chosen.items()}
