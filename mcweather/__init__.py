@@ -7,13 +7,14 @@ if TYPE_CHECKING:
     from mcweather.filling.api import fill
     from mcweather.filling.settings import FillSettings
     from mcweather.methods.autoencoder.table import impute_table
+    from mcweather.outputs.summary import summarise
     from mcweather.report import plot
     from mcweather.sources.gather import read_files
     from mcweather.sources.settings import Declarations
     from mcweather.variables import Variable
 
 __version__ = "0.1.0"
-__all__ = ["Declarations", "FillSettings", "Variable", "fill", "impute_table", "plot", "read_files"]
+__all__ = ["Declarations", "FillSettings", "Variable", "fill", "impute_table", "plot", "read_files", "summarise"]
 
 # Loaded on first use, so that `--help` and DAG parsing skip the numerical stack.
 _HOMES = {
@@ -23,6 +24,7 @@ _HOMES = {
     "fill": "mcweather.filling.api",
     "impute_table": "mcweather.methods.autoencoder.table",
     "read_files": "mcweather.sources.gather",
+    "summarise": "mcweather.outputs.summary",
 }
 
 

@@ -2,10 +2,11 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
+from mcweather.cli import statistics
 from mcweather.cli.display import progress_bar
 from mcweather.cli.options import DEFAULT_CONFIG, ConfigOption, NetworkOption
 from mcweather.config import load_config
@@ -28,20 +29,20 @@ def export(
     end: Annotated[str | None, typer.Option(help="Last day or UTC time; else to the end.")] = None,
     variable: Annotated[list[str] | None, typer.Option(help="Only this variable; may be repeated.")] = None,
     station: Annotated[list[str] | None, typer.Option(help="Only this station; may be repeated.")] = None,
-    every: Annotated[
-        Literal["hour", "day", "month"] | None, typer.Option(help="Write means, extremes and totals, with counts.")
+    every: statistics.EveryOption = None,
+    day_ends: statistics.DayEndsOption = None,
+    day_timezone: Annotated[
+        str | None,
+        typer.Option("--timezone", "--day-timezone", help=statistics.ZONE_HELP, rich_help_panel=statistics.PANEL),
     ] = None,
-    min_coverage: Annotated[
-        float, typer.Option(min=0, max=1, help="With --every: the share of values that a mean or an extreme needs.")
-    ] = 0.8,
-    observed_only: Annotated[bool, typer.Option("--observed-only", help="With --every: use no estimates.")] = False,
+    threshold: statistics.ThresholdOption = None,
+    min_coverage: statistics.MinCoverageOption = statistics.MIN_COVERAGE,
+    observed_only: statistics.ObservedOnlyOption = False,
 ) -> None:
-    """Write the filled series for any period, or its hourly, daily or monthly values."""
-    from mcweather.outputs.aggregates import Rules
+    """Write the filled series for any period, or its hourly, daily, monthly or yearly statistics."""
     from mcweather.pipeline.exporting import export_network
 
-    if observed_only and not every:
-        raise InputError("--observed-only goes with --every. In a series, the status tells which values are observed.")
+    rules = statistics.rules_of(every, day_ends, day_timezone, threshold, min_coverage, observed_only)
     with progress_bar() as progress:
         export_network(
             load_config(config).network(network),
@@ -49,7 +50,7 @@ def export(
             parse_period(start, end),
             variables=variable or (),
             stations=station or (),
-            rules=Rules(every, min_coverage, observed_only) if every else None,
+            rules=rules,
             progress=progress,
         )
     print(f"Wrote {output}")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from mcweather.cli import statistics
 from mcweather.cli.declarations import as_options, with_declarations
 from mcweather.cli.display import progress_bar, say, show_counts
 from mcweather.cli.options import split_commas
@@ -27,21 +28,35 @@ def fill(
     start: Annotated[str | None, typer.Option(help="The first time or day to fill (UTC).")] = None,
     end: Annotated[str | None, typer.Option(help="The last time or day to fill (UTC).")] = None,
     step_minutes: Annotated[int | None, typer.Option(help="The step of the series. By default, the data's.")] = None,
+    members: Annotated[int, typer.Option(min=0, help="Add this many equally likely series to a .nc file.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="Of the members.")] = 0,
+    every: statistics.EveryOption = None,
+    day_ends: statistics.DayEndsOption = None,
+    day_timezone: Annotated[
+        str | None, typer.Option(help=statistics.ZONE_HELP, rich_help_panel=statistics.PANEL)
+    ] = None,
+    threshold: statistics.ThresholdOption = None,
+    min_coverage: statistics.MinCoverageOption = statistics.MIN_COVERAGE,
+    observed_only: statistics.ObservedOnlyOption = False,
     *,
     declared: Declarations,
 ) -> None:
     """Fill the gaps in observation files. Needs no config and no database."""
     period = parse_period(start, end)
-    from mcweather.pipeline.once import Files, fill_files
+    from mcweather.pipeline.once import Files, Product, fill_files
 
+    rules = statistics.rules_of(every, day_ends, day_timezone, threshold, min_coverage, observed_only)
+    product = Product(members, seed, rules)
     files = Files(observations, stations, declared, step_minutes)
     with progress_bar() as progress:
-        outcome = fill_files(files, output, report, method, split_commas(variables), period, progress)
+        outcome = fill_files(files, output, report, method, split_commas(variables), period, progress, product)
     for line in outcome.description:
         say(line)
     say(f"Filled {outcome.stations:,} stations, every {outcome.step_minutes} min from {outcome.period}:", "bold")
     show_counts(outcome.counts)
     for note in outcome.notes:
         say(f"Note: {as_options(note)}")
+    if every and declared.timezone and not day_timezone:
+        say("Note: the days are in UTC. --timezone is that of the input, and --day-timezone that of the days.")
     for path in filter(None, (output, report)):
         say(f"Wrote {path}")

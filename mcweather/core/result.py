@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 GRID = ("time", "station")
+MEMBER_GRID = ("member", *GRID)
 # Of the NetCDF files. Raised only when an older release would misread them.
 FILE_FORMAT = 1
 # The attributes that say whom the data belongs to.
@@ -49,6 +50,11 @@ FIELDS = {
     )
 }
 COMPANIONS = tuple(key for key in FIELDS if key not in ("value", "run"))
+
+
+def members_of(name: str) -> str:
+    """Members are in results and NetCDF files only, and so are none of `FIELDS`."""
+    return f"{name}_members"
 
 
 def series_names(result: xr.Dataset) -> list[str]:

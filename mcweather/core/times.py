@@ -2,9 +2,11 @@
 
 import json
 import re
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from typing import TYPE_CHECKING, Any, NamedTuple, Union, overload
+from zoneinfo import ZoneInfo, available_timezones
 
+from mcweather.core.messages import near_match
 from mcweather.errors import InputError
 
 if TYPE_CHECKING:
@@ -51,6 +53,19 @@ def floor(moment: datetime, step: timedelta) -> datetime:
 
 def ceil(moment: datetime, step: timedelta) -> datetime:
     return moment + (EPOCH - moment) % step
+
+
+def zone_named(name: str) -> tzinfo:
+    """The zone of "Europe/Brussels", or the fixed offset of "+01:00" or "UTC+1"."""
+    if offset := re.fullmatch(r"(?:UTC|GMT)?([+-])([01]?\d)(?::?([0-5]\d))?", name.strip(), re.IGNORECASE):
+        sign, hours, minutes = offset.groups()
+        return timezone(timedelta(hours=int(sign + hours), minutes=int(sign + (minutes or "0"))))
+    zones = {zone.lower(): zone for zone in available_timezones()}
+    if name.lower() in zones:
+        return ZoneInfo(zones[name.lower()])
+    near = near_match(name.lower(), zones, 0.5)
+    example = zones[near] if near else "Europe/Brussels"
+    raise ValueError(f'"{name}" is not a time zone. Give a name such as "{example}", or an offset such as "+01:00".')
 
 
 def as_json(content: Any) -> Any:

@@ -16,6 +16,7 @@ from mcweather.core.site_columns import SiteColumns
 from mcweather.core.times import Moment
 from mcweather.filling.consistency import reconcile, with_leaders
 from mcweather.filling.draft import Draft
+from mcweather.filling.ensemble.members import check_members, with_members
 from mcweather.filling.jobs import Jobs, site_groups
 from mcweather.filling.settings import FillSettings
 from mcweather.filling.totals import spread_totals
@@ -29,7 +30,9 @@ def fill(
     start: Moment | None = None,
     end: Moment | None = None,
     method: str = "auto",
+    members: int = 0,
     *,
+    seed: int = 0,
     stations: pd.DataFrame | None = None,
     settings: FillSettings | None = None,
     progress: Progress | None = None,
@@ -47,6 +50,8 @@ def fill(
         The period to fill and return, both included; a date stands for its whole day. The rest is learned from.
     method : str
         One of `mcweather.flags.METHODS`.
+    members, seed : int
+        Add NAME_members, of shape (member, time, station): this many equally likely series, drawn from this seed.
     stations : pandas.DataFrame, optional
         A row per site: `station`, and any of `lat`, `lon`, `altitude`, `start`, `end` and further columns.
     settings : FillSettings, optional
@@ -72,8 +77,10 @@ def fill(
     [10.0, 10.5, 11.0]
     """
     settings = settings or FillSettings()
+    check_members(members, seed, settings)
     checked = check(Observations.of(data, stations, settings.known_variables))
-    return fill_checked(checked, variables, start, end, method, settings=settings, progress=progress)
+    result = fill_checked(checked, variables, start, end, method, settings=settings, progress=progress)
+    return with_members(result, checked.part(checked.rows(start, end)).series, members, seed)
 
 
 def fill_checked(

@@ -1,232 +1,121 @@
-"""Hourly, daily and monthly statistics, each with its counts of observed, filled and missing values."""
+"""Statistics of a series by hour, day, month or year, in flat memory. Every way to them leads through `aggregate`."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import chain, groupby
-from typing import Literal
+from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.lib.stride_tricks import sliding_window_view
 
-from mcweather.core.arrays import Floats, Mask
+from mcweather.core.arrays import Ints
+from mcweather.core.messages import chosen
+from mcweather.core.progress import Progress, quiet
 from mcweather.core.result import GRID, series_names, step_of
-from mcweather.core.times import DAY, TICK
-from mcweather.flags import Status
-from mcweather.outputs import cf
-from mcweather.outputs.parts import run_ids
+from mcweather.core.times import TICK
+from mcweather.errors import InputError
+from mcweather.filling.ensemble.blocks import blocks
+from mcweather.filling.ensemble.tracks import Track, step_number
+from mcweather.outputs import estimates
+from mcweather.outputs.estimates import Sums
+from mcweather.outputs.parts import NOTHING_TO_WRITE, ResultReader, read_days, run_ids
+from mcweather.outputs.periods import FREQUENCIES
 from mcweather.outputs.provenance import Provenance
-from mcweather.outputs.tables import Block
+from mcweather.outputs.statistics import Rules
+from mcweather.outputs.tallies import Block, Tally
 from mcweather.variables import Variable
 
-Every = Literal["hour", "day", "month"]
-# Sums and extremes over (interval, station), from which the statistics follow.
-Sums = dict[str, np.ndarray]
-
-COUNTS = ("observed", "filled", "missing")
-DURATIONS = {"hour": "PT1H", "day": "P1D", "month": "P1M"}
-# As WMO advises, no monthly value when this many days are missing, in all or in a row.
-_MISSING_DAYS, _MISSING_DAYS_IN_A_ROW = 11, 5
-_CELL_METHODS = {"total": "sum"}
+BySeries = dict[str, Sums]
 
 
-@dataclass(frozen=True)
-class Rules:
-    period: Every
-    # The share of an hour's or a day's values that anything but a total needs. A total needs all.
-    min_coverage: float = 0.8
-    # Count the estimates as missing.
-    observed_only: bool = False
-    # Only these; the others may still serve as weights.
-    variables: tuple[str, ...] = ()
+def aggregate(
+    read: ResultReader, provenance: Provenance, start: datetime, end: datetime, rules: Rules, progress: Progress = quiet
+) -> Iterator[xr.Dataset]:
+    """In parts, the statistics of each period that holds a stamp from `start` to `end`. `time` is the period's start.
+
+    The weeks around are read too, as far as `read` has them: the errors are learned there.
+    """
+    if (sample := next(read_days(read, pd.Timestamp(start), pd.Timestamp(end)), None)) is None:
+        raise InputError(NOTHING_TO_WRITE)
+    job = _Aggregation(read, provenance, sample, start, end, rules)
+    return job.long_periods(progress) if rules.is_long else job.short_periods(progress)
 
 
-def statistics(variable: Variable) -> tuple[str, ...]:
-    if variable.categories:
-        return ("mode",)
-    if variable.kind == "direction":
-        return ("mean",)
-    return {"sum": ("total",), "maximum": ("maximum",)}.get(variable.aggregation, ("mean", "minimum", "maximum"))
+def needed_variables(wanted: list[Variable], held: list[Variable]) -> list[str]:
+    """With the speeds that weigh a direction, and the logger's extremes."""
+    names, speeds = [one.name for one in wanted], {one.magnitude for one in wanted}
+    return [one.name for one in held if one.name in names or one.name in speeds or one.extreme_of in names]
 
 
-def whole_periods(start: pd.Timestamp, end: pd.Timestamp, period: Every) -> tuple[pd.Timestamp, pd.Timestamp]:
-    """Widen the stamps `start`..`end` to whole hours, days or months."""
-    frequency = {"hour": "h", "day": "D", "month": "M"}[period]
-    first, last = (start - TICK).to_period(frequency), (end - TICK).to_period(frequency)
-    return first.start_time + TICK, (last + 1).start_time
+class _Aggregation:
+    def __init__(
+        self, read: ResultReader, origin: Provenance, sample: xr.Dataset, start: datetime, end: datetime, rules: Rules
+    ) -> None:
+        self.read, self.rules, self.step = read, rules, step_of(sample)
+        held, ids = series_names(sample), sample["station"].to_numpy().astype(str).tolist()
+        self.variables = [origin.variable(x) for x in chosen(rules.variables or None, held, "There is no variable")]
+        self.needed = list(map(origin.variable, needed_variables(self.variables, list(map(origin.variable, held)))))
+        self.columns = pd.Index(ids).get_indexer(chosen(rules.stations or None, ids, "There is no station"))
+        self.ids = np.array(ids)
+        described = sample.isel(station=self.columns).coords
+        self.stations = {name: x.variable for name, x in described.items() if x.dims == ("station",)}
+        stamp = sample.indexes["time"][0]
+        rules.check_thresholds(self.variables)
+        rules.calendar.check_step(stamp, self.step, start, end)
+        # The time of step 0, which is before 1970 if the stamps are off the round times.
+        self.epoch = stamp - step_number(stamp, self.step) * self.step
+        self.edges, self.dates = rules.calendar.edges(start, end), rules.calendar.dates(start, end)[:-1]
+        self.runs: set[int] = set()
 
+    def short_periods(self, progress: Progress) -> Iterator[xr.Dataset]:
+        for units, found in self._blocks(estimates.of_short_periods, progress):
+            yield self._dataset(found, self.edges[units.start : units.stop + 1])
 
-def aggregate(parts: Iterator[xr.Dataset], provenance: Provenance, rules: Rules) -> Iterator[xr.Dataset]:
-    """Reduce the parts of a result, which must break between days. `time` becomes the start of each period."""
-    if (first := next(parts, None)) is None:
-        return
-    variables = [provenance.variable(name) for name in rules.variables or series_names(first)]
-    length = pd.Timedelta(1, "h" if rules.period == "hour" else "D")
-    tallies = (_tally_part(part, variables, length, rules) for part in chain([first], parts))
-    if rules.period != "month":
-        for tally in tallies:
-            yield _finish(tally.assign(end=tally["time"] + length), variables)
-        return
-    days = (days for tally in tallies for _, days in tally.resample(time="MS"))
-    for month, pieces in groupby(days, lambda days: days.indexes["time"][0].to_period("M")):
-        yield _finish(_tally_month(list(pieces), month, variables), variables)
+    def long_periods(self, progress: Progress) -> Iterator[xr.Dataset]:
+        periods = self.dates.to_period(FREQUENCIES[self.rules.period]).asi8
+        sums: BySeries = {}
+        for units, found in self._blocks(estimates.by_day, progress):
+            for period in np.unique(periods[units]):
+                within, days = periods[units] == period, np.flatnonzero(periods == period)
+                for name, daily in found.items():
+                    sums[name] = estimates.added(sums.get(name), {key: x[..., within, :] for key, x in daily.items()})
+                if days[-1] < units.stop:
+                    months = self.dates.month.to_numpy()[days]
+                    done = {
+                        x.name: estimates.of_long_period(sums.pop(x.name), months, x, self.rules)
+                        for x in self.variables
+                    }
+                    yield self._dataset(done, self.edges[[days[0], days[-1] + 1]])
 
+    def _blocks(
+        self, reduce: Callable[[Tally, Variable, Rules], Sums], progress: Progress
+    ) -> Iterator[tuple[slice, BySeries]]:
+        """The hours or days that start in each block, and what `reduce` makes of them."""
+        firsts: Ints = ((self.edges - self.epoch) // self.step).to_numpy() + 1
+        for steps, tracks in blocks(self._tracks, int(firsts[0]), int(firsts[-2]) + 1, self.step):
+            low, high = np.searchsorted(firsts[:-1], [steps.start, steps.stop])
+            if low < high:
+                block, found = Block(tracks, firsts[low : high + 1], self.rules), {}
+                for variable in self.variables:
+                    parts = [reduce(tally, variable, self.rules) for tally in block.tallies(variable, self.columns)]
+                    found[variable.name] = {key: np.concatenate([x[key] for x in parts], axis=-1) for key in parts[0]}
+                yield slice(low, high), found
+                progress("Summarising", high / (len(firsts) - 1))
 
-def aggregate_fields(part: xr.Dataset, provenance: Provenance) -> cf.Fields:
-    """The CF form of what `aggregate` gives."""
-    starts = part["time"].to_numpy()
-    fields = cf.time_fields(starts, starts, part["end"].to_numpy(), "Start of the period, UTC")
-    for variable in map(provenance.variable, part.attrs["variables"]):
-        counts = {f"{variable.name}_{count}": count for count in COUNTS}
-        for statistic in statistics(variable):
-            name = f"{variable.name}_{statistic}"
-            attributes = cf.quantity(variable, part[name].dtype)
-            attributes |= {
-                "long_name": f"{attributes['long_name']}: {statistic}",
-                "cell_methods": f"time: {_CELL_METHODS.get(statistic, statistic)}",
-                "ancillary_variables": " ".join(counts),
-            }
-            fields[name] = xr.Variable(GRID, part[name].to_numpy(), attributes)
-        shared = {"units": "1", "coverage_content_type": "qualityInformation"}
-        for name, count in counts.items():
-            fields[name] = xr.Variable(GRID, part[name].to_numpy(), {"long_name": f"Values {count}", **shared})
-    return fields
+    def _tracks(self, first: int, stop: int) -> dict[str, list[Track]]:
+        tracks = {x.name: [Track.empty(x, self.ids, self.step)] for x in self.needed}
+        for part in read_days(self.read, self.epoch + first * self.step, self.epoch + (stop - 1) * self.step):
+            for variable in self.needed:
+                tracks[variable.name].append(Track.of(part, variable))
+            if not self.rules.observed_only:
+                used = part.sel(time=slice(self.edges[0] + TICK, self.edges[-1])).isel(station=self.columns)
+                self.runs |= run_ids(used, [variable.name for variable in self.needed])
+        return tracks
 
-
-def aggregate_blocks(part: xr.Dataset, provenance: Provenance) -> list[Block]:
-    """The table form of what `aggregate` gives."""
-    return [
-        (
-            variable,
-            {
-                "start": part["time"].to_numpy()[:, None],
-                "end": part["end"].to_numpy()[:, None],
-                "station": part["station"].to_numpy(),
-                "variable": np.array([variable.name]),
-                "statistic": np.array([statistic]),
-                "value": part[f"{variable.name}_{statistic}"].to_numpy(),
-                **{count: part[f"{variable.name}_{count}"].to_numpy() for count in COUNTS},
-            },
-        )
-        for variable in map(provenance.variable, part.attrs["variables"])
-        for statistic in statistics(variable)
-    ]
-
-
-def _tally_part(part: xr.Dataset, variables: list[Variable], length: pd.Timedelta, rules: Rules) -> xr.Dataset:
-    """Sums by hour or day. A field is named `NAME.what`, which no variable can be."""
-    part = part.transpose(*GRID, ...)
-    starts, rows = np.unique((part.indexes["time"] - TICK).floor(length), return_index=True)
-    expected = length // step_of(part)
-    fields: dict[str, tuple] = {}
-    for variable in variables:
-        values = _readings(part, variable, rules)
-        present = _sum(np.isfinite(values), rows)
-        observed = _sum(part[f"{variable.name}_status"].to_numpy() == Status.OBSERVED, rows)
-        needed = 1 if statistics(variable) == ("total",) else rules.min_coverage
-        tally = {"observed": observed, "filled": present - observed, "missing": expected - present}
-        tally |= {"enough": (present > 0) & (present / expected >= needed)}
-        tally |= _tally_values(values, _weights(part, variable, rows, rules), variable, rows)
-        fields |= {f"{variable.name}.{what}": (GRID, array) for what, array in tally.items()}
-    stations = {name: column for name, column in part.coords.items() if column.dims == ("station",)}
-    attributes = {"step_minutes": part.attrs["step_minutes"], "runs": set() if rules.observed_only else run_ids(part)}
-    return xr.Dataset(fields, {"time": starts, **stations}, attributes)
-
-
-def _readings(part: xr.Dataset, variable: Variable, rules: Rules) -> Floats:
-    """An overshoot, such as a trace of rain given as -0.1, is read as the limit."""
-    values = np.clip(part[variable.name].to_numpy().astype(float), *variable.limits)
-    if rules.observed_only:
-        values[part[f"{variable.name}_status"].to_numpy() != Status.OBSERVED] = np.nan
-    return values
-
-
-def _weights(part: xr.Dataset, variable: Variable, rows: np.ndarray, rules: Rules) -> Floats | float:
-    """A direction weighs as its speed. Where that is unknown, the interval's mean speed stands in, or else 1."""
-    if variable.magnitude is None or variable.magnitude not in part:
-        return 1.0
-    speeds = np.maximum(_readings(part, Variable(name=variable.magnitude), rules), 0)
-    usual = np.nan_to_num(_mean(speeds, rows), nan=1)
-    return np.where(np.isnan(speeds), np.repeat(usual, np.diff(rows, append=len(speeds)), axis=0), speeds)
-
-
-def _tally_values(values: Floats, weights: Floats | float, variable: Variable, rows: np.ndarray) -> Sums:
-    if variable.categories:
-        return {f"count{code}": _sum(values == code, rows) for code in range(len(variable.categories))}
-    if variable.kind == "direction":
-        angles = np.radians(values)
-        return {"east": _mean(weights * np.sin(angles), rows), "north": _mean(weights * np.cos(angles), rows)}
-    return {
-        "total": _sum(np.nan_to_num(values), rows),
-        "mean": _mean(values, rows),
-        "minimum": np.fmin.reduceat(values, rows),
-        "maximum": np.fmax.reduceat(values, rows),
-    }
-
-
-def _sum(values: Floats | Mask, rows: np.ndarray) -> np.ndarray:
-    return np.add.reduceat(values, rows, dtype=np.int32 if values.dtype == bool else float)
-
-
-def _mean(values: Floats, rows: np.ndarray) -> Floats:
-    with np.errstate(invalid="ignore"):
-        return _sum(np.nan_to_num(values), rows) / _sum(np.isfinite(values), rows)
-
-
-def _tally_month(pieces: list[xr.Dataset], month: pd.Period, variables: list[Variable]) -> xr.Dataset:
-    """A monthly mean is the mean of the daily ones. Extremes are taken over every value."""
-    days = xr.concat(pieces, "time", data_vars="all", coords="minimal", compat="override", join="exact")
-    calendar = pd.date_range(month.start_time, periods=month.days_in_month)
-    expected = month.days_in_month * (DAY // step_of(days))
-    fields: dict[str, tuple] = {}
-    for variable in variables:
-        daily = _tally_of(days, variable)
-        enough = daily.pop("enough")
-        tally = {what: _over_days(what, array, enough) for what, array in daily.items()}
-        tally["missing"] = (expected - tally["observed"] - tally["filled"]).astype(np.int32)
-        lacking = ~days[f"{variable.name}.enough"].reindex(time=calendar, fill_value=False).to_numpy()
-        tally["enough"] = _month_suffices(lacking, variable)
-        fields |= {f"{variable.name}.{what}": (GRID, array[None]) for what, array in tally.items()}
-    coordinates = {**days.drop_vars("time").coords, "time": [month.start_time]}
-    attributes = days.attrs | {"runs": set().union(*(piece.attrs["runs"] for piece in pieces))}
-    return xr.Dataset(fields | {"end": ("time", [(month + 1).start_time])}, coordinates, attributes)
-
-
-def _over_days(what: str, daily: np.ndarray, enough: Mask) -> np.ndarray:
-    if what in ("mean", "east", "north"):
-        return _mean(np.where(enough, daily, np.nan), np.array([0]))[0]
-    return {"minimum": np.fmin, "maximum": np.fmax}.get(what, np.add).reduce(daily, dtype=daily.dtype)
-
-
-def _month_suffices(lacking: Mask, variable: Variable) -> Mask:
-    too_many = 1 if statistics(variable) == ("total",) else _MISSING_DAYS
-    in_a_row = sliding_window_view(lacking, _MISSING_DAYS_IN_A_ROW, axis=0).all(axis=-1).any(axis=0)
-    return (lacking.sum(axis=0) < too_many) & ~in_a_row
-
-
-def _tally_of(tallies: xr.Dataset, variable: Variable) -> Sums:
-    prefix = f"{variable.name}."
-    return {str(x).removeprefix(prefix): tallies[x].to_numpy() for x in tallies if str(x).startswith(prefix)}
-
-
-def _finish(tallies: xr.Dataset, variables: list[Variable]) -> xr.Dataset:
-    result = xr.Dataset({"end": tallies["end"]}, tallies.coords, tallies.attrs)
-    for variable in variables:
-        tally = _tally_of(tallies, variable)
-        for statistic in statistics(variable):
-            values = np.where(tally["enough"], _statistic(tally, variable, statistic), np.nan)
-            result[f"{variable.name}_{statistic}"] = (GRID, values)
-        for count in COUNTS:
-            result[f"{variable.name}_{count}"] = (GRID, tally[count])
-    return result.assign_attrs(variables=[variable.name for variable in variables])
-
-
-def _statistic(tally: Sums, variable: Variable, statistic: str) -> np.ndarray:
-    if variable.categories:
-        return np.argmax([tally[f"count{code}"] for code in range(len(variable.categories))], axis=0)
-    if variable.kind == "direction":
-        direction = np.degrees(np.arctan2(tally["east"], tally["north"])).round(9) % 360
-        return np.where(np.hypot(tally["east"], tally["north"]) > 1e-9, direction, np.nan)
-    # Sums are rid of their floating-point dust: 0.1 + 0.2 mm is 0.3.
-    return tally[statistic].round(10) if statistic in ("mean", "total") else tally[statistic]
+    def _dataset(self, found: BySeries, edges: pd.DatetimeIndex) -> xr.Dataset:
+        fields = {f"{name}_{key}": (GRID, matrix) for name, sums in found.items() for key, matrix in sums.items()}
+        attributes = {
+            "step_minutes": self.step / timedelta(minutes=1),
+            "runs": set(self.runs),
+            "variables": list(found),
+        }
+        return xr.Dataset(fields | {"end": ("time", edges[1:])}, {"time": edges[:-1], **self.stations}, attributes)

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from mcweather.core.attributes import field_attributes
-from mcweather.core.result import FIELDS, GRID, series_names, step_of
+from mcweather.core.result import FIELDS, GRID, MEMBER_GRID, members_of, series_names, step_of
 from mcweather.core.stations import POSITION, Stations
 from mcweather.outputs.provenance import ISO, Provenance
 from mcweather.variables import Variable
@@ -53,6 +53,10 @@ def series_fields(part: xr.Dataset, provenance: Provenance) -> Fields:
                     "ancillary_variables": " ".join(other.of(name) for other in held[1:]),
                 }
             fields[field.of(name)] = xr.Variable(GRID, array, described)
+        if members_of(name) in part:
+            members = part[members_of(name)].variable.transpose(*MEMBER_GRID)
+            described = members.attrs | {"coverage_content_type": "modelResult"}
+            fields[members_of(name)] = xr.Variable(MEMBER_GRID, members.to_numpy(), described)
     return fields
 
 
@@ -127,7 +131,7 @@ def _site_fields(sites: pd.DataFrame, taken: Collection[str]) -> Fields:
 def _table_fields(table: pd.DataFrame, dimension: str, taken: Collection[str]) -> Fields:
     """A variable per column, under a name that CF allows. `long_name` keeps the column's own."""
     words = (re.sub(r"\W+", "_", str(column), flags=re.A).strip("_") for column in table)
-    reserved = {*taken, *GRID, "bounds", "site", "run"}
+    reserved = {*taken, *GRID, "bounds", "member", "site", "run"}
     names = _distinct((word if word[:1].isalpha() else f"column_{word}" for word in words), reserved)
     fields = {}
     for name, (title, column) in zip(names, table.infer_objects().items(), strict=True):

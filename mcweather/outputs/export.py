@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -11,10 +12,12 @@ from mcweather.core.atomic import replacing
 from mcweather.core.progress import Progress, quiet
 from mcweather.core.times import TICK
 from mcweather.errors import InputError
-from mcweather.outputs import aggregates
+from mcweather.outputs.aggregate_layout import aggregate_attributes, aggregate_blocks, aggregate_fields
+from mcweather.outputs.aggregates import aggregate
 from mcweather.outputs.netcdf import write_netcdf, write_parts
 from mcweather.outputs.parts import Result, ResultReader, read_days
 from mcweather.outputs.provenance import Provenance
+from mcweather.outputs.statistics import Rules
 from mcweather.outputs.tables import write_table
 
 SUFFIXES = (".nc", ".csv", ".parquet")
@@ -40,40 +43,30 @@ def export(
     start: datetime,
     end: datetime,
     *,
-    rules: aggregates.Rules | None = None,
+    rules: Rules | None = None,
     progress: Progress = quiet,
 ) -> None:
     """Write the stamps `start`..`end`; or, with `rules`, the statistics of each period that holds one of them."""
     check_output(path)
-    first, last = pd.Timestamp(start), pd.Timestamp(end)
     if rules:
-        first, last = aggregates.whole_periods(first, last, rules.period)
+        _write_statistics(aggregate(read, provenance, start, end, rules, progress), path, provenance, rules)
+        return
+    first, last = pd.Timestamp(start), pd.Timestamp(end)
 
     def parts() -> Iterator[xr.Dataset]:
         for part in read_days(read, first, last):
             yield part
             progress("Exporting", (part.indexes["time"][-1] - first) / (last - first + TICK))
 
-    if rules:
-        _write_statistics(aggregates.aggregate(parts(), provenance, rules), path, provenance, rules)
-    else:
-        write_result(parts(), path, provenance)
+    write_result(parts(), path, provenance)
 
 
-def _write_statistics(reduced: Result, path: Path, provenance: Provenance, rules: aggregates.Rules) -> None:
+def _write_statistics(reduced: Result, path: Path, provenance: Provenance, rules: Rules) -> None:
     if not _is_netcdf(path):
-        write_table(reduced, path, provenance, blocks=aggregates.aggregate_blocks)
+        write_table(reduced, path, provenance, blocks=partial(aggregate_blocks, rules=rules))
         return
-    attributes = {
-        "aggregation_period": rules.period,
-        "time_coverage_resolution": aggregates.DURATIONS[rules.period],
-        "summary": f"Statistics by {rules.period} of weather station observations"
-        + ("." if rules.observed_only else " whose gaps are filled with estimates."),
-        "comment": "NAME_observed, NAME_filled and NAME_missing count the values behind each statistic. A total needs "
-        f"every value, and any other statistic {rules.min_coverage:.0%} of an hour's or a day's.",
-    }
     with replacing(path) as staged:
-        write_parts(reduced, staged, provenance, attributes, aggregates.aggregate_fields)
+        write_parts(reduced, staged, provenance, aggregate_attributes(rules), partial(aggregate_fields, rules=rules))
 
 
 def _is_netcdf(path: Path) -> bool:

@@ -16,7 +16,7 @@ from mcweather.outputs.parts import Result, in_parts, run_ids
 from mcweather.outputs.provenance import Provenance
 
 Describe = Callable[[xr.Dataset, Provenance], cf.Fields]
-_CHUNK = {"time": 144, "station": 256, "bounds": 2}
+_CHUNK = {"time": 144, "station": 256, "bounds": 2, "member": 1}
 
 
 def write_netcdf(result: Result, path: str | Path, provenance: Provenance | None = None) -> None:
@@ -40,17 +40,20 @@ def write_parts(
             row = len(time)
             for name, field in describe(part, provenance).items():
                 variable = file.variables[name] if row else _define(file, name, field)
-                variable[row : row + field.shape[0]] = field.to_numpy()
+                rows = slice(row, row + field.sizes["time"])
+                variable[tuple(rows if x == "time" else slice(None) for x in field.dims)] = field.to_numpy()
             runs |= run_ids(part)
         first, last = pd.to_datetime([file["time"][0].item(), file["time_bnds"][-1, 1].item()], unit="s")
         period = (first, last)
         fields = cf.station_fields(part, provenance, period, file.variables)
         fields |= cf.run_fields(provenance.named_runs(runs), {*file.variables, *fields})
+        if "member" in file.dimensions:
+            fields["member"] = part["member"].variable
         for name, field in fields.items():
             _define(file, name, field)[:] = field.to_numpy()
         coordinates = " ".join(["time", *(name for name, field in fields.items() if field.dims == ("station",))])
         for variable in file.variables.values():
-            if variable.dimensions == GRID:
+            if variable.dimensions[-2:] == GRID:
                 variable.coordinates = coordinates
         file.setncatts(cf.global_attributes(fields, period, provenance) | _own_attributes(part) | (attributes or {}))
 
@@ -79,7 +82,7 @@ def _define(file: netCDF4.Dataset, name: str, field: xr.Variable) -> netCDF4.Var
     may_be_absent = field.dtype.kind == "f" and name not in ("time", "time_bnds")
     layout: cf.Attributes = {"fill_value": np.nan if may_be_absent else None}
     if "time" in dimensions:
-        chunks = [_CHUNK["time"], *(min(_CHUNK[x], len(file.dimensions[x])) for x in dimensions[1:])]
+        chunks = [_CHUNK[x] if x == "time" else min(_CHUNK[x], len(file.dimensions[x])) for x in dimensions]
         # Shuffling bytes makes rounded readings, which repeat, larger and slower.
         layout |= {"compression": "zlib", "complevel": 1, "shuffle": False, "chunksizes": chunks}
     variable = file.createVariable(name, str if field.dtype.kind in "OU" else field.dtype, dimensions, **layout)
@@ -92,5 +95,6 @@ def _define(file: netCDF4.Dataset, name: str, field: xr.Variable) -> netCDF4.Var
 
 def _own_attributes(part: xr.Dataset) -> cf.Attributes:
     settings = {"mcweather_settings": part.attrs["settings"]} if "settings" in part.attrs else {}
+    settings |= {"members_seed": np.int32(part.attrs["members_seed"])} if "members_seed" in part.attrs else {}
     step = step_of(part) / pd.Timedelta(minutes=1)
     return {"step_minutes": step, "time_coverage_resolution": f"PT{step:g}M"} | settings

@@ -1,6 +1,6 @@
 """A result in consecutive parts, so that any period passes through flat memory."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 
 import numpy as np
@@ -16,11 +16,16 @@ Result = xr.Dataset | Iterable[xr.Dataset]
 ResultReader = Callable[[datetime, datetime], xr.Dataset]
 
 VALUES_PER_PART = 2_000_000
+NOTHING_TO_WRITE = "There is nothing to write: the period holds no values. Check its start and end."
 
 
-def run_ids(result: xr.Dataset) -> set[int]:
+def reader_of(result: xr.Dataset) -> ResultReader:
+    return lambda start, end: result.sel(time=slice(start, end))
+
+
+def run_ids(result: xr.Dataset, names: Sequence[str] = ()) -> set[int]:
     """The runs that the estimates name. Statistics keep those of their values in `attrs["runs"]`."""
-    runs = [result[f"{name}_run"].to_numpy() for name in series_names(result) if f"{name}_run" in result]
+    runs = [result[f"{name}_run"].to_numpy() for name in names or series_names(result) if f"{name}_run" in result]
     return {int(run) for values in runs for run in np.unique(values[values > 0])} | result.attrs.get("runs", set())
 
 
@@ -38,7 +43,7 @@ def in_parts(result: Result) -> Iterator[xr.Dataset]:
         for row in range(0, whole.sizes["time"], rows):
             yield whole.isel(time=slice(row, row + rows)).transpose("time", "station", ...)
     if layout is None:
-        raise InputError("There is nothing to write: the period holds no values. Check its start and end.")
+        raise InputError(NOTHING_TO_WRITE)
 
 
 def read_days(read: ResultReader, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[xr.Dataset]:

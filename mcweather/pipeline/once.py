@@ -14,10 +14,13 @@ from mcweather.core.result import series_names
 from mcweather.core.times import Period
 from mcweather.errors import InputError
 from mcweather.filling.api import fill_checked
+from mcweather.filling.ensemble.members import check_members, with_members
 from mcweather.filling.settings import FillSettings
 from mcweather.flags import METHODS, WHY_MISSING, Reason, Status, words
-from mcweather.outputs.export import SUFFIXES, check_output, write_result
+from mcweather.outputs.export import SUFFIXES, check_output, export, write_result
+from mcweather.outputs.parts import reader_of
 from mcweather.outputs.provenance import Provenance
+from mcweather.outputs.statistics import Rules
 from mcweather.quality.checks import check
 from mcweather.sources.gather import Inputs, input_files, read_files
 from mcweather.sources.settings import Declarations
@@ -46,6 +49,23 @@ class Files:
 
 
 @dataclass(frozen=True)
+class Product:
+    """What is written: the series, perhaps with members, or else statistics by these rules."""
+
+    members: int = 0
+    seed: int = 0
+    rules: Rules | None = None
+
+    def check(self, output: Path, settings: FillSettings) -> None:
+        """Before any work is done."""
+        check_members(self.members, self.seed, settings)
+        if self.members and self.rules:
+            raise InputError("Statistics have their errors without members. Leave out --members or --every.")
+        if self.members and output.suffix.lower() != ".nc":
+            raise InputError(f"Only NetCDF holds members, and {output} is a table. Name a file that ends in .nc.")
+
+
+@dataclass(frozen=True)
 class Outcome:
     period: Period
     step_minutes: int
@@ -64,21 +84,29 @@ def fill_files(
     variables: list[str],
     period: Period,
     progress: Progress,
+    product: Product | None = None,
 ) -> Outcome:
     chosen(method, METHODS, "There is no method")
     files.refuse_target(output, *SUFFIXES)
     if report:
         files.refuse_target(report, ".html", ".htm")
-    settings = FillSettings()
+    settings, product = FillSettings(), product or Product()
+    product.check(output, settings)
     given = files.read(settings, progress)
     checked = check(given.observations)
+    if product.rules:
+        product.rules.check_thresholds(checked.series[name].variable for name in checked.names(variables or None))
     result = fill_checked(checked, variables or None, *period, method, settings=settings, progress=progress)
     result.attrs["settings"] = json.dumps(
         {"method": method, **files.declared.model_dump(mode="json", exclude_defaults=True)}
     )
     notes, provenance = [*given.notes, *_remarks(result, files.stations is not None)], Provenance.of(checked)
     progress("Writing", 1)
-    write_result(result, output, provenance)
+    if product.rules:
+        export(reader_of(result), output, provenance, *result.indexes["time"][[0, -1]], rules=product.rules)
+    else:
+        observed = checked.part(checked.rows(*period)).series
+        write_result(with_members(result, observed, product.members, product.seed), output, provenance)
     if report:
         from mcweather.report.html import write_report
 

@@ -2,14 +2,13 @@
 
 import codecs
 import re
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
-from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from mcweather.core.messages import near_match
+from mcweather.core.times import zone_named
 
 
 def _listed(given: Any) -> Any:
@@ -18,19 +17,6 @@ def _listed(given: Any) -> Any:
 
 Texts = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 STATION_ROLES = ("station", "lat", "lon", "altitude", "start", "end", "name")
-
-
-def zone_named(name: str) -> tzinfo:
-    """The zone of "Europe/Brussels", or the fixed offset of "+01:00" or "UTC+1"."""
-    if offset := re.fullmatch(r"(?:UTC|GMT)?([+-])([01]?\d)(?::?([0-5]\d))?", name.strip(), re.IGNORECASE):
-        sign, hours, minutes = offset.groups()
-        return timezone(timedelta(hours=int(sign + hours), minutes=int(sign + (minutes or "0"))))
-    zones = {zone.lower(): zone for zone in available_timezones()}
-    if name.lower() in zones:
-        return ZoneInfo(zones[name.lower()])
-    near = near_match(name.lower(), zones, 0.5)
-    example = zones[near] if near else "Europe/Brussels"
-    raise ValueError(f'"{name}" is not a time zone. Give a name such as "{example}", or an offset such as "+01:00".')
 
 
 class _Model(BaseModel):

@@ -13,6 +13,7 @@ from mcweather.core.arrays import Floats
 from mcweather.core.messages import format_list
 from mcweather.core.stations import POSITION, Stations
 from mcweather.core.steps import DAY_MS, NO_TIME, to_times
+from mcweather.core.times import zone_named
 from mcweather.errors import InputError, Setting
 from mcweather.sources.formats.files import open_tables, reading
 from mcweather.sources.formats.table import Batch, Table, distinct, frame_table, is_text
@@ -21,7 +22,7 @@ from mcweather.sources.names import AMBIGUOUS, MARKERS, TOTAL, key, role_of, spl
 from mcweather.sources.parsing.dates import ambiguous_order, is_day_first, to_stamps
 from mcweather.sources.parsing.numbers import CellError, decimal_marks, sole, to_numbers
 from mcweather.sources.parsing.zones import to_utc
-from mcweather.sources.settings import STATION_ROLES, Declarations, zone_named
+from mcweather.sources.settings import STATION_ROLES, Declarations
 
 MAX_ROWS = 1_000_000
 FOOT = 0.3048

@@ -5,8 +5,8 @@ import xarray as xr
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from mcweather.outputs.aggregates import Rules
 from mcweather.outputs.export import export
+from mcweather.outputs.statistics import Rules
 
 nan = np.nan
 
@@ -86,7 +86,9 @@ def test_statistics_in_netcdf_have_bounds_and_counts(awkward, provenance, reader
     back = xr.load_dataset(tmp_path / "out.nc")
     assert pd.DatetimeIndex(back.time_bnds[0]).tolist() == [pd.Timestamp("2024-06-02"), pd.Timestamp("2024-06-03")]
     assert (back.time_coverage_start, back.time_coverage_end) == ("2024-06-02T00:00:00Z", "2024-06-03T00:00:00Z")
-    np.testing.assert_array_equal(back.air_temperature_maximum[0], awkward.air_temperature[144:].max("time"))
+    np.testing.assert_allclose(back.air_temperature_mean[0], awkward.air_temperature[144:].mean("time"))
+    observed = awkward.air_temperature.where(awkward.air_temperature_status == 0)[144:].max("time")
+    assert (back.air_temperature_maximum[0].values >= observed.values).all()
     assert (back.ground_observed + back.ground_filled + back.ground_missing == 144).all()
     assert (back.run_id.item(), back.acknowledgement) == (7, provenance.credit)
 

@@ -11,10 +11,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from mcweather.errors import InputError, StoreError
-from mcweather.outputs.aggregates import Rules
 from mcweather.outputs.archive import publish_month
 from mcweather.outputs.export import export
 from mcweather.outputs.netcdf import write_netcdf
+from mcweather.outputs.statistics import Rules
 from mcweather.variables import VARIABLES
 
 

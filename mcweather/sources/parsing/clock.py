@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from mcweather.core.arrays import Ints, Mask
 from mcweather.core.messages import quote
 from mcweather.core.steps import NO_TIME
+from mcweather.core.times import zone_named
 from mcweather.errors import InputError, Message, Setting
 from mcweather.sources.formats.table import Batch, Table
 from mcweather.sources.names import zone_remark
@@ -23,7 +24,7 @@ from mcweather.sources.parsing.dates import (
     to_stamps,
 )
 from mcweather.sources.parsing.zones import to_utc
-from mcweather.sources.settings import Declarations, zone_named
+from mcweather.sources.settings import Declarations
 
 PARTS = ("time", "date", "year", "month", "day", "hour", "minute")
 

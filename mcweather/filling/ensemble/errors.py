@@ -1,0 +1,196 @@
+"""The error of a continuous variable's estimate x̂, which has the standard error σ:
+
+    x = x̂ + join + σ · gain · restlessness · skewed(Σ_k √a_k z_k)
+
+z_k is the noise of time scale k. All else is measured on the residuals around the block:
+
+- a_k fits each station's variogram. It shifts to short scales at restless hours, and near a gap's edge.
+- An estimate has some roughness of its own. That share of the variance moves to the scale of a day, where it leaves
+  the error as large but adds no false peaks.
+- The gain is 1, or a little more if σ is too small to give a series the roughness that observed ones have.
+- Restlessness is log-normal and lasts for hours, which gives the heavy tails. The skew goes by the hour of the day.
+- `join` closes the jump at a gap's edge, for the methods that leave one.
+"""
+
+from functools import cache
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+from scipy.special import ndtr
+
+from mcweather.core.arrays import Floats, Ints
+from mcweather.core.runs import steps_to_observations
+from mcweather.filling.ensemble import noise
+from mcweather.filling.ensemble.residuals import (
+    PSEUDO_PAIRS,
+    lags_of,
+    residuals,
+    scale_shares,
+    station_variograms,
+    variograms,
+)
+from mcweather.filling.ensemble.tracks import Cells, Track
+from mcweather.methods.base import TINY, TINY_VARIANCE
+
+# Roughness is judged at lags up to this, and the hours' and spells' character is smoothed over about as long.
+ROUGH_HOURS, SPELL_HOURS, RESTLESS_HOURS = 2, 1.5, 12
+# Prior pseudo-counts: days of estimates against no correction, and stations for an instant being like its hour.
+PSEUDO_ESTIMATED_DAYS, PSEUDO_STATIONS = 1, 3
+# A standardised residual counts for no more than this: one wild value should not shape the others.
+WILD = 6
+# A regression fitted to these very days errs less than a good estimate, by up to this factor in the variance.
+HINDSIGHT = 1.5
+# Roughness that would take a larger gain comes from the slow scales: the estimate knew more than the neighbours do.
+MOST_GAIN = 1.25
+FAR = 1e9
+
+
+class Errors:
+    """The model of one variable around one block. A station's residuals are in units of their root mean square."""
+
+    def __init__(self, track: Track) -> None:
+        self.track, per_day = track, track.steps_per_day
+        self.spacings = noise.scales(per_day)
+        self.hour = (track.first + np.arange(len(track.values))) % per_day * 24 // per_day
+        self.back, self.on = (np.minimum(steps, FAR) for steps in steps_to_observations(track.observed))
+        found = residuals(track)
+        seen = track.observed & np.isfinite(found)
+        self.spread = np.sqrt((np.where(seen, found, 0) ** 2).sum(0) / np.maximum(seen.sum(0), 1) + TINY_VARIANCE)
+        self.residuals = (found / self.spread).clip(-WILD, WILD)
+        self.seen = np.where(seen, self.residuals, np.nan)
+        self._fit_scales()
+        self._fit_spells()
+        self._fit_size()
+
+    def draw(self, cells: Cells, source: noise.Source) -> Floats:
+        """(draws, cells)."""
+        track, (rows, columns) = self.track, cells
+        shares, left = self._shares(cells)
+        error = np.nan_to_num(track.error[cells]) * self.gain * np.sqrt(1 - self.jump * (1 - left))
+        drawn = source("error", shares, self.spacings)
+        # A shifted log-normal, whose skewness is about 3c.
+        c = self.skewness[self.hour[rows]] / 3 * np.exp(-1.5 * self.restlessness**2)
+        c = np.copysign(np.maximum(abs(c), 0.01), c).astype(np.float32)
+        drawn = np.expm1(c * drawn - c**2 / 2) / (c * np.sqrt(np.expm1(c**2) / c**2))
+        spell = np.array([1, max(RESTLESS_HOURS * track.steps_per_day / 24, 2)])
+        restless = source("restlessness", np.tile([0.0, 1.0], (len(rows), 1)), spell)
+        drawn *= np.exp(self.restlessness * restless - self.restlessness**2)
+        centre = track.values[cells] + self._join(cells) * self.spread[columns]
+        if track.variable.kind == "direction":
+            return (centre + error * drawn) % 360
+        if track.variable.kind == "solar":
+            error, centre = (np.where(track.values[cells] > 0, array, 0) for array in (error, centre))
+        low, high = track.variable.limits
+        centre = centre + _allowance(centre - low, error) - _allowance(high - centre, error)
+        return (centre + error * drawn).clip(low, high)
+
+    def _fit_scales(self) -> None:
+        """Each station's shares of the scales, and the share of the roughness that the estimates lack."""
+        track, per_day = self.track, self.track.steps_per_day
+        lags = lags_of(track)
+        own, pooled, total = station_variograms(track, self.residuals, lags)
+        self.shares = np.zeros((own.shape[1], len(self.spacings)))
+        for station in np.flatnonzero(track.estimated.any(0)):
+            self.shares[station] = scale_shares(own[:, station], total, lags, self.spacings)
+        short = np.flatnonzero(lags <= max(ROUGH_HOURS * per_day / 24, 1))
+        squares, pairs = (sums[short].sum(1) for sums in variograms(self.residuals, track.estimated, lags[short]))
+        held = squares / (pairs + PSEUDO_ESTIMATED_DAYS * per_day / 4) / (pooled[short] + TINY)
+        self.lacking = float(np.clip(1 - held.mean(), 0, 1))
+        self.step_square = 2 * pooled[0]
+
+    def _fit_spells(self) -> None:
+        """How much quicker than usual the residuals change at each instant; their skew; and their heavy tails."""
+        self.lag = max(self.track.steps_per_day // 48, 1)
+        changes = np.full(self.seen.shape, np.nan)
+        changes[self.lag :] = (self.seen[self.lag :] - self.seen[: -self.lag]) ** 2
+        changes /= np.nansum(changes, 0) / np.maximum(np.isfinite(changes).sum(0), 1) + TINY
+        _, changing = self._levels(np.minimum(changes, WILD**2))
+        hourly, large = self._levels(self.seen**2)
+        self.quickness = changing / large
+        known = np.isfinite(self.seen)
+        cubes = np.nansum((self.seen / np.sqrt(hourly)[:, None]).clip(-WILD, WILD) ** 3, 1)
+        self.skewness = self._by_hour(cubes) / (self._by_hour(known.sum(1)) + PSEUDO_PAIRS)
+        # What the stated error already knows of the hour and the spell is no surprise. For a normal value times a
+        # log-normal one with the parameter s, (mean |r|)² / mean r² = (2/π) exp(−s²).
+        surprise = abs(self.seen / np.sqrt(np.sqrt(hourly * large))[:, None])[known]
+        ratio = (surprise.sum() + PSEUDO_PAIRS) ** 2 / (len(surprise) + PSEUDO_PAIRS)
+        ratio /= surprise @ surprise + PSEUDO_PAIRS * np.pi / 2
+        self.restlessness = float(np.sqrt(np.clip(-np.log(ratio * np.pi / 2), 0, 0.25)))
+
+    def _fit_size(self) -> None:
+        """Compare the stated errors with the residuals, and the jumps at the gaps' edges with an observed step."""
+        track = self.track
+        rows, columns = np.nonzero(track.estimated & np.isfinite(self.residuals) & (track.error > 0))
+        pseudo_count = PSEUDO_ESTIMATED_DAYS * track.steps_per_day
+        stated = (track.error[rows, columns] / self.spread[columns]) ** 2
+        implied = self._tapered((rows, columns)).sum(1)
+        weight = self.spread[columns] ** 2
+        ratio = (weight @ implied + TINY_VARIANCE) / (weight @ stated + TINY_VARIANCE)
+        ratio **= len(rows) / (len(rows) + pseudo_count)
+        # The estimate of a noisy method is rough enough, and its further error is one that lasts.
+        self.rough = self.lacking * min(ratio * HINDSIGHT, 1)
+        needed = max(ratio * self.lacking, 1) if track.variable.kind == "continuous" else 1
+        self.gain = float(np.sqrt(min(needed, MOST_GAIN**2)))
+        self.quickness *= needed / self.gain**2
+        edges = (track.observed[1:] & track.estimated[:-1]) | (track.observed[:-1] & track.estimated[1:])
+        jumps = np.diff(self.residuals, axis=0)[edges]
+        jumps = jumps[np.isfinite(jumps)]
+        self.jump = float(np.clip(1 - self.step_square * len(jumps) / (jumps @ jumps + TINY), 0, 1)) * bool(len(jumps))
+
+    def _by_hour(self, sums: Floats | Ints) -> Floats:
+        """(24,): sums over the instants of each hour of the day, and of the hours beside it."""
+        return gaussian_filter1d(np.bincount(self.hour, sums, 24), 1, mode="wrap")
+
+    def _levels(self, squares: Floats) -> tuple[Floats, Floats]:
+        """(T,) twice: the stations' mean at that hour of the day, and around that instant; 1 is usual."""
+        total, count = np.nansum(squares, 1), np.isfinite(squares).sum(1).astype(float)
+        total /= (total.sum() + TINY) / (count.sum() + TINY)
+        hourly = ((self._by_hour(total) + PSEUDO_PAIRS) / (self._by_hour(count) + PSEUDO_PAIRS))[self.hour]
+        total, count = gaussian_filter1d([total, count], SPELL_HOURS * self.track.steps_per_day / 24)
+        return hourly, (total + PSEUDO_STATIONS * hourly) / (count + PSEUDO_STATIONS)
+
+    def _tapered(self, cells: Cells) -> Floats:
+        """(cells, scales): the variance of each scale that the observations at the gap's edges leave open."""
+        back, on = (noise.correlation(steps[cells], self.spacings) ** 2 for steps in (self.back, self.on))
+        return self.shares[cells[1]] * (1 - back) * (1 - on) / (1 - back * on + TINY)
+
+    def _shares(self, cells: Cells) -> tuple[Floats, Floats]:
+        """Each cell's shares of the scales, and the part of a deep gap's variance that it has."""
+        shares = self._tapered(cells) + TINY
+        left = shares.sum(1)
+        shares /= left[:, None]
+        quick = 1 - noise.correlation(np.array([self.lag]), self.spacings)[0]
+        wanted = (shares @ quick * self.quickness[cells[0]]).clip(TINY, 0.98)[:, None]
+        for _ in range(6):
+            present = (shares @ quick).clip(TINY, 0.999)[:, None]
+            shares *= quick * wanted / present + (1 - quick) * (1 - wanted) / (1 - present)
+            shares /= shares.sum(1, keepdims=True)
+        shares *= self.rough
+        shares[:, np.searchsorted(self.spacings, max(self.track.steps_per_day, 2))] += 1 - self.rough
+        return shares, np.minimum(left, 1)
+
+    def _join(self, cells: Cells) -> Floats:
+        """The jumps at the two edges, carried into the gap as far as the residuals remember."""
+        (rows, columns), last = cells, len(self.residuals) - 1
+        carried, weights = [], []
+        for steps, side in ((self.back[cells], -1), (self.on[cells], 1)):
+            edge = (rows + side * np.minimum(steps, last + 1).astype(int)).clip(0, last)
+            jump = self.residuals[edge, columns] - self.residuals[(edge - side).clip(0, last), columns]
+            weights.append((noise.correlation(steps - 1, self.spacings) * self.shares[columns]).sum(1))
+            carried.append(np.nan_to_num(jump) * weights[-1])
+        nearness = self.on[cells] / (self.back[cells] + self.on[cells])
+        both = weights[0] * weights[1]
+        return self.jump * (carried[0] * (1 - both * (1 - nearness)) + carried[1] * (1 - both * nearness))
+
+
+def _allowance(room: Floats, error: Floats) -> Floats:
+    """The shift towards a limit, `room` away, that keeps the mean of draws cut off there; at most one error."""
+    return error * np.interp(room / np.maximum(error, TINY), *_censored_means())
+
+
+@cache
+def _censored_means() -> tuple[Floats, Floats]:
+    """The mean of max(m + z, 0) for a standard normal z, and m less that."""
+    centre = np.linspace(-1, 8, 181)
+    mean = centre * ndtr(centre) + np.exp(-(centre**2) / 2) / np.sqrt(2 * np.pi)
+    return mean, centre - mean
