@@ -10,6 +10,7 @@ HERE = Path(__file__).parent
 RUNS: dict[str, list[str | None]] = {
     "against_peers": [None],
     "accuracy": [None],
+    "climate": [None, "--time"],
     "station_constants": [None],
     "checks": [None],
     "solver": [None],

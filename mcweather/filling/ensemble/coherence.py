@@ -60,7 +60,7 @@ def _sources(sampler: Sampler, mix: dict[str, float], count: int) -> Sources:
                 keys = sampler.keys(stream, name)[cells[1]]
                 return noise.normal(keys, sampler.track.first + cells[0], shares, spacings, count)
 
-            if stream != "error":
+            if stream == "restlessness":
                 return normal(next(iter(mix)))
             drawn = np.sum([np.float32(weight) * normal(name) for name, weight in mix.items()], axis=0)
             return drawn if sampler.track.variable.kind == "direction" else _across_stations(sampler, cells, drawn)

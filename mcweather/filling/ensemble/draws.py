@@ -58,7 +58,7 @@ class Sampler:
             def source(stream: str, shares: Floats, spacings: Floats) -> Floats:
                 steps = self.track.first + cells[0]
                 half = noise.normal(self.keys(stream)[cells[1]], steps, shares, spacings, count // 2)
-                return np.concatenate([half, -half if stream == "error" else half])
+                return np.concatenate([half, half if stream == "restlessness" else -half])
 
             return source
 

@@ -1,6 +1,6 @@
 """The error of a continuous variable's estimate x̂, which has the standard error σ:
 
-    x = x̂ + join + σ · gain · restlessness · skewed(Σ_k √a_k z_k)
+    x = x̂ + join + σ · gain · restlessness · skewed(Σ_k √a_k z_k) + offset
 
 z_k is the noise of time scale k. All else is measured on the residuals around the block:
 
@@ -9,6 +9,7 @@ z_k is the noise of time scale k. All else is measured on the residuals around t
   the error as large but adds no false peaks.
 - The gain is 1, or a little more if σ is too small to give a series the roughness that observed ones have.
 - Restlessness is log-normal and lasts for hours, which gives the heavy tails. The skew goes by the hour of the day.
+- What σ has far beyond the residuals becomes an offset, which lasts for weeks and adds no peaks either.
 - `join` closes the jump at a gap's edge, for the methods that leave one.
 """
 
@@ -29,7 +30,7 @@ from mcweather.filling.ensemble.residuals import (
     station_variograms,
     variograms,
 )
-from mcweather.filling.ensemble.tracks import Cells, Track
+from mcweather.filling.ensemble.tracks import Cells, Track, cells_of
 from mcweather.methods.base import TINY, TINY_VARIANCE
 
 # Roughness is judged at lags up to this, and the hours' and spells' character is smoothed over about as long.
@@ -38,10 +39,15 @@ ROUGH_HOURS, SPELL_HOURS, RESTLESS_HOURS = 2, 1.5, 12
 PSEUDO_ESTIMATED_DAYS, PSEUDO_STATIONS = 1, 3
 # A standardised residual counts for no more than this: one wild value should not shape the others.
 WILD = 6
-# A regression fitted to these very days errs less than a good estimate, by up to this factor in the variance.
-HINDSIGHT = 1.5
+# A variance of more than this many times the residuals' is a method's lasting bias, or is stated too large.
+MOST_OVER_RESIDUALS = 2.5
+# The regression's own noise dilutes the skew: real networks' errors have about this many times their residuals'.
+SKEW_OVER_RESIDUALS = 1.4
 # Roughness that would take a larger gain comes from the slow scales: the estimate knew more than the neighbours do.
 MOST_GAIN = 1.25
+# A fit to the weeks around cannot see what lasts as long. Deep in an outage this share of the variance is a drift,
+# half of it after this many days; and the size of a station's errors is itself unsure by this share.
+DRIFT, DRIFT_DAYS, SIZE_DOUBT = 0.06, 3, 0.2
 FAR = 1e9
 
 
@@ -57,32 +63,35 @@ class Errors:
         seen = track.observed & np.isfinite(found)
         self.spread = np.sqrt((np.where(seen, found, 0) ** 2).sum(0) / np.maximum(seen.sum(0), 1) + TINY_VARIANCE)
         self.residuals = (found / self.spread).clip(-WILD, WILD)
+        self.fitted = seen.any(0)
         self.seen = np.where(seen, self.residuals, np.nan)
         self._fit_scales()
         self._fit_spells()
         self._fit_size()
+        self._split_variance()
 
     def draw(self, cells: Cells, source: noise.Source) -> Floats:
         """(draws, cells)."""
         track, (rows, columns) = self.track, cells
-        shares, left = self._shares(cells)
-        error = np.nan_to_num(track.error[cells]) * self.gain * np.sqrt(1 - self.jump * (1 - left))
-        drawn = source("error", shares, self.spacings)
+        error, offset = self.error[cells], self.offset[cells]
+        drawn = source("error", self._shares(cells), self.spacings)
         # A shifted log-normal, whose skewness is about 3c.
-        c = self.skewness[self.hour[rows]] / 3 * np.exp(-1.5 * self.restlessness**2)
+        c = SKEW_OVER_RESIDUALS * self.skewness[self.hour[rows]] / 3 * np.exp(-1.5 * self.restlessness**2)
         c = np.copysign(np.maximum(abs(c), 0.01), c).astype(np.float32)
         drawn = np.expm1(c * drawn - c**2 / 2) / (c * np.sqrt(np.expm1(c**2) / c**2))
-        spell = np.array([1, max(RESTLESS_HOURS * track.steps_per_day / 24, 2)])
-        restless = source("restlessness", np.tile([0.0, 1.0], (len(rows), 1)), spell)
-        drawn *= np.exp(self.restlessness * restless - self.restlessness**2)
+        variances = np.array([0, self.restlessness**2, SIZE_DOUBT**2])
+        spacings = np.array([1, max(RESTLESS_HOURS * track.steps_per_day / 24, 2), self.spacings[-1]])
+        restless = source("restlessness", np.tile(variances / variances.sum(), (len(rows), 1)), spacings)
+        drawn *= np.exp(float(variances.sum()) ** 0.5 * restless - float(variances.sum()))
+        drawn *= error
+        if offset.any():
+            drawn += offset * source("offset", np.tile([0, 0.5, 0.5], (len(rows), 1)), self.spacings[[0, -2, -1]])
         centre = track.values[cells] + self._join(cells) * self.spread[columns]
         if track.variable.kind == "direction":
-            return (centre + error * drawn) % 360
-        if track.variable.kind == "solar":
-            error, centre = (np.where(track.values[cells] > 0, array, 0) for array in (error, centre))
-        low, high = track.variable.limits
-        centre = centre + _allowance(centre - low, error) - _allowance(high - centre, error)
-        return (centre + error * drawn).clip(low, high)
+            return (centre + drawn) % 360
+        (low, high), error = track.variable.limits, np.hypot(error, offset)
+        drawn = (centre + _allowance(centre - low, error) - _allowance(high - centre, error) + drawn).clip(low, high)
+        return np.where(track.values[cells] > 0, drawn, 0) if track.variable.kind == "solar" else drawn
 
     def _fit_scales(self) -> None:
         """Each station's shares of the scales, and the share of the roughness that the estimates lack."""
@@ -106,7 +115,7 @@ class Errors:
         changes /= np.nansum(changes, 0) / np.maximum(np.isfinite(changes).sum(0), 1) + TINY
         _, changing = self._levels(np.minimum(changes, WILD**2))
         hourly, large = self._levels(self.seen**2)
-        self.quickness = changing / large
+        self.quickness, self.level = changing / large, large
         known = np.isfinite(self.seen)
         cubes = np.nansum((self.seen / np.sqrt(hourly)[:, None]).clip(-WILD, WILD) ** 3, 1)
         self.skewness = self._by_hour(cubes) / (self._by_hour(known.sum(1)) + PSEUDO_PAIRS)
@@ -121,14 +130,13 @@ class Errors:
         """Compare the stated errors with the residuals, and the jumps at the gaps' edges with an observed step."""
         track = self.track
         rows, columns = np.nonzero(track.estimated & np.isfinite(self.residuals) & (track.error > 0))
-        pseudo_count = PSEUDO_ESTIMATED_DAYS * track.steps_per_day
-        stated = (track.error[rows, columns] / self.spread[columns]) ** 2
-        implied = self._tapered((rows, columns)).sum(1)
-        weight = self.spread[columns] ** 2
-        ratio = (weight @ implied + TINY_VARIANCE) / (weight @ stated + TINY_VARIANCE)
-        ratio **= len(rows) / (len(rows) + pseudo_count)
-        # The estimate of a noisy method is rough enough, and its further error is one that lasts.
-        self.rough = self.lacking * min(ratio * HINDSIGHT, 1)
+        counts, stated, implied = (
+            np.bincount(columns, values, len(self.spread))
+            for values in (None, track.error[rows, columns] ** 2, self._tapered((rows, columns)).sum(1))
+        )
+        # A geometric mean, as one station's stated error may be far off.
+        ratios = np.log((implied * self.spread**2 + TINY_VARIANCE) / (stated + TINY_VARIANCE)).clip(-2, 2)
+        ratio = np.exp(ratios @ counts / (len(rows) + PSEUDO_ESTIMATED_DAYS * track.steps_per_day))
         needed = max(ratio * self.lacking, 1) if track.variable.kind == "continuous" else 1
         self.gain = float(np.sqrt(min(needed, MOST_GAIN**2)))
         self.quickness *= needed / self.gain**2
@@ -136,6 +144,18 @@ class Errors:
         jumps = np.diff(self.residuals, axis=0)[edges]
         jumps = jumps[np.isfinite(jumps)]
         self.jump = float(np.clip(1 - self.step_square * len(jumps) / (jumps @ jumps + TINY), 0, 1)) * bool(len(jumps))
+
+    def _split_variance(self) -> None:
+        """Into the `error` that is shaped like the residuals, and an `offset` that is even across each gap."""
+        rows, columns = cells = cells_of(self.track.estimated)
+        left = self._tapered(cells).sum(1).clip(TINY, 1)
+        stated = np.nan_to_num(self.track.error[cells]) ** 2 * (1 - self.jump * (1 - left))
+        usual = np.where(self.fitted[columns], self.spread[columns] ** 2 * self.level[rows] * left, np.inf)
+        shaped = np.minimum(stated, MOST_OVER_RESIDUALS * usual)
+        gap = np.cumsum(np.diff(rows, prepend=-2) * (np.diff(columns, prepend=-1) == 0) != 1) - 1
+        excess = np.bincount(gap, stated - shaped)[gap] * left / np.bincount(gap, left)[gap]
+        self.error, self.offset = np.zeros((2, *self.residuals.shape), np.float32)
+        self.error[cells], self.offset[cells] = self.gain * np.sqrt(shaped), np.sqrt(excess)
 
     def _by_hour(self, sums: Floats | Ints) -> Floats:
         """(24,): sums over the instants of each hour of the day, and of the hours beside it."""
@@ -154,20 +174,23 @@ class Errors:
         back, on = (noise.correlation(steps[cells], self.spacings) ** 2 for steps in (self.back, self.on))
         return self.shares[cells[1]] * (1 - back) * (1 - on) / (1 - back * on + TINY)
 
-    def _shares(self, cells: Cells) -> tuple[Floats, Floats]:
-        """Each cell's shares of the scales, and the part of a deep gap's variance that it has."""
+    def _shares(self, cells: Cells) -> Floats:
+        """Each cell's shares of the scales."""
         shares = self._tapered(cells) + TINY
-        left = shares.sum(1)
-        shares /= left[:, None]
+        shares /= shares.sum(1, keepdims=True)
         quick = 1 - noise.correlation(np.array([self.lag]), self.spacings)[0]
         wanted = (shares @ quick * self.quickness[cells[0]]).clip(TINY, 0.98)[:, None]
         for _ in range(6):
             present = (shares @ quick).clip(TINY, 0.999)[:, None]
             shares *= quick * wanted / present + (1 - quick) * (1 - wanted) / (1 - present)
             shares /= shares.sum(1, keepdims=True)
-        shares *= self.rough
-        shares[:, np.searchsorted(self.spacings, max(self.track.steps_per_day, 2))] += 1 - self.rough
-        return shares, np.minimum(left, 1)
+        shares *= self.lacking
+        shares[:, np.searchsorted(self.spacings, max(self.track.steps_per_day, 2))] += 1 - self.lacking
+        days = np.minimum(self.back[cells], self.on[cells]) / self.track.steps_per_day
+        drift = DRIFT * days / (days + DRIFT_DAYS)
+        shares *= 1 - drift[:, None]
+        shares[:, -1] += drift
+        return shares
 
     def _join(self, cells: Cells) -> Floats:
         """The jumps at the two edges, carried into the gap as far as the residuals remember."""

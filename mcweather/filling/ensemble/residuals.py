@@ -13,6 +13,8 @@ NEIGHBOURS, HARMONICS = 8, 3
 RIDGE = 0.003
 # A regression needs this many observations for each of its terms.
 LEAST_PER_TERM = 3
+# A station is no neighbour if it lacks this share of the other's observations.
+MOSTLY = 0.5
 LAGS, LONGEST_LAG_DAYS = 12, 4
 # Prior pseudo-counts: days of the network's variogram against a station's, and pairs against the network's.
 PSEUDO_DAYS, PSEUDO_PAIRS = 3, 10
@@ -40,11 +42,15 @@ def residuals(track: Track) -> Floats:
     cycle = _daily_cycle(track)
     products = field.T @ field
     likeness = products / np.sqrt(np.outer(*[np.diag(products) + TINY] * 2))
+    # A neighbour's estimates were made from this very station, and would foretell it too well.
+    seen_by = track.observed.astype(np.float32)
+    likeness -= (seen_by.T @ (1 - seen_by)) > MOSTLY * seen_by.sum(0)[:, None]
     np.fill_diagonal(likeness, -np.inf)
     alike = np.argsort(-likeness, axis=1, kind="stable")[:, : min(NEIGHBOURS, len(likeness) - 1)]
     by_station, counts = np.ascontiguousarray(field.T), track.observed.sum(0)
     for station in np.flatnonzero(counts >= LEAST_PER_TERM * (len(cycle) + alike.shape[1])):
-        terms, seen = np.vstack([cycle, by_station[alike[station]]]), track.observed[:, station]
+        others = alike[station][likeness[station, alike[station]] > 0]
+        terms, seen = np.vstack([cycle, by_station[others]]), track.observed[:, station]
         gram = (weighted := terms * seen) @ terms.T
         fit = np.linalg.solve(gram + np.diag(RIDGE * np.diag(gram) + TINY), weighted @ by_station[station])
         # What the fit has absorbed of the noise is given back.
