@@ -1,4 +1,6 @@
-"""Hide whole days, and judge the statistics and the members against the truth: python benchmarks/climate.py [NETWORK.nc...]
+"""Hide whole days, and judge the statistics against the truth.
+
+    python benchmarks/climate.py [NETWORK.nc...]
 
 Without a network a simulated one is used. `--plot FILE` draws members beside the hidden truth, and `--time` times
 members, `summarise` and the export.
@@ -56,8 +58,9 @@ def scores(data: xr.Dataset, every: str, days: int) -> Iterator[dict[str, object
 
 
 def plot(data: xr.Dataset, path: Path) -> None:
-    """For each variable, the gap with the highest true peak but two."""
+    """For each variable, the highest hidden peak of the station with the third highest."""
     import matplotlib.pyplot as plt
+    from matplotlib import dates
 
     names = [name for name in NAMES if name in data and name != "wind_speed"]
     data = data.transpose("time", "station")
@@ -80,7 +83,8 @@ def plot(data: xr.Dataset, path: Path) -> None:
         for ax in (left, right):
             ax.plot(times, data[name][cells], color="black", lw=0.9, label="truth")
             ax.axvspan(*hidden, color="0.93", zorder=0)
-            ax.xaxis.set_major_formatter(plt.matplotlib.dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
+            ax.xaxis.set_major_locator(hours := dates.HourLocator([0, 12]))
+            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(hours, show_offset=False))
         left.set_ylabel(f"{result[name].long_name} ({result[name].units})")
     axes[0, 0].set_title("The hidden truth (black) and the series")
     axes[0, 1].set_title("The hidden truth (black) and three members")
@@ -129,7 +133,9 @@ def main() -> None:
         print(pd.DataFrame([timings(*size) for size in sizes]).round(2).to_string(index=False))
         return
     for path in given.networks or [None]:
-        data = xr.load_dataset(path) if path else simulate(20, 30, start="2025-06-01", outages=False, faults=False).truth
+        data = (
+            xr.load_dataset(path) if path else simulate(20, 30, start="2025-06-01", outages=False, faults=False).truth
+        )
         data = data.sel(time=slice(given.start, None))
         if given.plot:
             plot(data, given.plot)

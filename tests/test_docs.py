@@ -23,6 +23,7 @@ PAGES = {
     "README.md": ["filled.nc", "filled.html"],
     "docs/api.md": [],
     "docs/quickstart.md": ["filled.csv", "report.html", "export.nc", "export.html", "weather/archive/**/*.nc"],
+    "docs/statistics.md": ["members.nc", "monthly.csv"],
     "docs/inputs.md": ["mcweather.db", "archive/**/*.nc"],
 }
 
@@ -47,7 +48,7 @@ def write_own_files():
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")
-    if page == "README.md":
+    if page in ("README.md", "docs/statistics.md"):
         write_own_files()
     blocks, namespace = BLOCK.findall((ROOT / page).read_text("utf-8")), {}
     assert any(language in ("sh", "python") for language, _, _ in blocks)

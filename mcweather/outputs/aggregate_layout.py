@@ -81,6 +81,6 @@ def _described(variable: Variable, statistic: str, rules: Rules) -> tuple[cf.Att
     else:
         # CF keeps "within days" and "over days" for climatologies.
         if statistic.startswith(MEAN_DAILY):
-            method = f"mean (comment: of each day's {statistic.removeprefix(MEAN_DAILY)})"
+            method = f"mean (of each day's {statistic.removeprefix(MEAN_DAILY)})"
         value |= {"long_name": f"{title}: {statistic.replace('_', ' ')}", "cell_methods": f"time: {method}"}
     return value, error | {"long_name": f"Standard error of {variable.name}_{statistic}"} | _QUALITY

@@ -7,6 +7,7 @@ import pytest
 import xarray as xr
 from typer.testing import CliRunner
 
+import mcweather
 from mcweather.cli import app
 from mcweather.config import load_config
 from mcweather.errors import InputError, StoreError
@@ -111,3 +112,50 @@ def test_verify_finds_an_altered_file_in_a_copy(command, config, tmp_path):
     current_files(copy)[0].write_text("oops")
     with pytest.raises(StoreError, match=r"sim_2025-03_v1\.nc does not match"):
         command("verify copy")
+
+
+def test_the_export_and_fill_and_summarise_agree(command, config):
+    options = "--every day --day-ends 07:00 --day-timezone Europe/Brussels"
+    command("export -o series.nc")
+    series = xr.load_dataset("series.nc")
+    expected = mcweather.summarise(series, "day", "07:00", "Europe/Brussels")
+    assert (expected.air_temperature_maximum_standard_error > 0).any()
+    command(f"export -o whole.nc {options}")
+    station = expected.station.values[expected.air_temperature_filled.sum("time").argmax("station")]
+    command(f"export -o part.nc {options} --station {station} --variable wind_from_direction --start 2025-04-01")
+    for back in map(xr.load_dataset, ["whole.nc", "part.nc"]):
+        for name in (name for name in back if "time" in back[name].dims):
+            np.testing.assert_array_equal(
+                back[name], expected.sel(time=back.time, station=back.station_id.values)[name]
+            )
+
+    for line in ("-o again.nc --members 2", f"-o daily.nc {options}"):
+        CliRunner().invoke(app, f"fill series.nc --method idw {line}".split(), catch_exceptions=False)
+    again, daily = xr.load_dataset("again.nc"), xr.load_dataset("daily.nc")
+    assert (again.air_temperature_members.dims, again.members_seed) == (("member", "time", "station"), 0)
+    expected = mcweather.summarise(again, "day", "07:00", "Europe/Brussels")
+    assert set(daily) == set(expected)
+    for name in daily:
+        np.testing.assert_array_equal(daily[name], expected[name], name)
+
+
+def test_members_are_valid_cf_and_read_back_as_no_observations(command, checker):
+    command("export -o series.nc --variable air_temperature")
+    for line in ("series.nc -o members.nc --members 1", "members.nc -o again.nc"):
+        CliRunner().invoke(app, f"fill {line} --method idw".split(), catch_exceptions=False)
+    xr.testing.assert_equal(*(xr.load_dataset(path).air_temperature for path in ("members.nc", "again.nc")))
+    command("export -o yearly.nc --every year")
+    checker("-t cf:1.11 -c strict", ["members.nc", "yearly.nc"])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("-o out.csv --members 3", "Only NetCDF"),
+        ("-o out.nc --members 3 --every day", "Leave out"),
+        ("-o out.nc --day-ends 07:00", "go with --every"),
+    ],
+)
+def test_fill_refuses_options_that_do_not_go_together(line, message):
+    with pytest.raises(InputError, match=message):
+        CliRunner().invoke(app, f"fill absent.csv {line}".split(), catch_exceptions=False)

@@ -10,6 +10,7 @@ z_k is the noise of time scale k. All else is measured on the residuals around t
 - The gain is 1, or a little more if σ is too small to give a series the roughness that observed ones have.
 - Restlessness is log-normal and lasts for hours, which gives the heavy tails. The skew goes by the hour of the day.
 - What σ has far beyond the residuals becomes an offset, which lasts for weeks and adds no peaks either.
+- A speed's errors grow with it as the residuals do, where σ does not know that.
 - `join` closes the jump at a gap's edge, for the methods that leave one.
 """
 
@@ -35,12 +36,15 @@ from mcweather.methods.base import TINY, TINY_VARIANCE
 
 # Roughness is judged at lags up to this, and the hours' and spells' character is smoothed over about as long.
 ROUGH_HOURS, SPELL_HOURS, RESTLESS_HOURS = 2, 1.5, 12
-# Prior pseudo-counts: days of estimates against no correction, and stations for an instant being like its hour.
-PSEUDO_ESTIMATED_DAYS, PSEUDO_STATIONS = 1, 3
+# Prior pseudo-counts: days of estimates against no correction, stations for an instant being like its hour, and
+# edges against a jump.
+PSEUDO_ESTIMATED_DAYS, PSEUDO_STATIONS, PSEUDO_EDGES = 1, 3, 2
 # A standardised residual counts for no more than this: one wild value should not shape the others.
 WILD = 6
 # A variance of more than this many times the residuals' is a method's lasting bias, or is stated too large.
 MOST_OVER_RESIDUALS = 2.5
+# The time that such an offset takes to grow from a gap's edge.
+OFFSET_HOURS = 4
 # The regression's own noise dilutes the skew: real networks' errors have about this many times their residuals'.
 SKEW_OVER_RESIDUALS = 1.4
 # Roughness that would take a larger gain comes from the slow scales: the estimate knew more than the neighbours do.
@@ -48,6 +52,8 @@ MOST_GAIN = 1.25
 # A fit to the weeks around cannot see what lasts as long. Deep in an outage this share of the variance is a drift,
 # half of it after this many days; and the size of a station's errors is itself unsure by this share.
 DRIFT, DRIFT_DAYS, SIZE_DOUBT = 0.06, 3, 0.2
+# Added to a speed over its station's mean, as even a calm has an error.
+CALM = 0.25
 FAR = 1e9
 
 
@@ -68,6 +74,7 @@ class Errors:
         self._fit_scales()
         self._fit_spells()
         self._fit_size()
+        self._fit_jump()
         self._split_variance()
 
     def draw(self, cells: Cells, source: noise.Source) -> Floats:
@@ -86,7 +93,8 @@ class Errors:
         drawn *= error
         if offset.any():
             drawn += offset * source("offset", np.tile([0, 0.5, 0.5], (len(rows), 1)), self.spacings[[0, -2, -1]])
-        centre = track.values[cells] + self._join(cells) * self.spread[columns]
+        reach = 3 * np.nan_to_num(track.error[cells])
+        centre = track.values[cells] + (self._join(cells) * self.spread[columns]).clip(-reach, reach)
         if track.variable.kind == "direction":
             return (centre + drawn) % 360
         (low, high), error = track.variable.limits, np.hypot(error, offset)
@@ -127,7 +135,7 @@ class Errors:
         self.restlessness = float(np.sqrt(np.clip(-np.log(ratio * np.pi / 2), 0, 0.25)))
 
     def _fit_size(self) -> None:
-        """Compare the stated errors with the residuals, and the jumps at the gaps' edges with an observed step."""
+        """Compare the stated errors with the residuals."""
         track = self.track
         rows, columns = np.nonzero(track.estimated & np.isfinite(self.residuals) & (track.error > 0))
         counts, stated, implied = (
@@ -137,25 +145,64 @@ class Errors:
         # A geometric mean, as one station's stated error may be far off.
         ratios = np.log((implied * self.spread**2 + TINY_VARIANCE) / (stated + TINY_VARIANCE)).clip(-2, 2)
         ratio = np.exp(ratios @ counts / (len(rows) + PSEUDO_ESTIMATED_DAYS * track.steps_per_day))
+        # Where the whole network's errors are well above the residuals, that is the method's bias and no chance.
+        self.most = float(np.clip(MOST_OVER_RESIDUALS * ratio, 1, MOST_OVER_RESIDUALS))
         needed = max(ratio * self.lacking, 1) if track.variable.kind == "continuous" else 1
         self.gain = float(np.sqrt(min(needed, MOST_GAIN**2)))
         self.quickness *= needed / self.gain**2
+
+    def _fit_jump(self) -> None:
+        """The share of the jumps at the gaps' edges that an observed step does not explain, and the errors do."""
+        track = self.track
         edges = (track.observed[1:] & track.estimated[:-1]) | (track.observed[:-1] & track.estimated[1:])
-        jumps = np.diff(self.residuals, axis=0)[edges]
-        jumps = jumps[np.isfinite(jumps)]
-        self.jump = float(np.clip(1 - self.step_square * len(jumps) / (jumps @ jumps + TINY), 0, 1)) * bool(len(jumps))
+        jumps = np.diff(self.residuals, axis=0)
+        edges &= np.isfinite(jumps)
+        squares, stated = jumps[edges] ** 2, np.nan_to_num(np.fmax(track.error[1:], track.error[:-1])[edges]) ** 2
+        beyond_steps = 1 - self.step_square * (len(squares) + PSEUDO_EDGES) / (squares.sum() + TINY)
+        of_errors = 2 * squares @ self.spread[np.nonzero(edges)[1]] ** 2 / (stated.sum() + TINY_VARIANCE)
+        # Jumps far beyond the stated errors are the regression's fault.
+        self.jump = float(np.clip(min(beyond_steps, of_errors, 8 / (of_errors + TINY)), 0, 1)) * bool(len(squares))
 
     def _split_variance(self) -> None:
         """Into the `error` that is shaped like the residuals, and an `offset` that is even across each gap."""
         rows, columns = cells = cells_of(self.track.estimated)
         left = self._tapered(cells).sum(1).clip(TINY, 1)
         stated = np.nan_to_num(self.track.error[cells]) ** 2 * (1 - self.jump * (1 - left))
-        usual = np.where(self.fitted[columns], self.spread[columns] ** 2 * self.level[rows] * left, np.inf)
-        shaped = np.minimum(stated, MOST_OVER_RESIDUALS * usual)
+        # The residuals say nothing of the weather that all stations share, which is unknown when none reports.
+        judged = self.fitted[columns] & (self.track.observed.sum(1) > 0)[rows]
+        usual = np.where(judged, self.spread[columns] ** 2 * self.level[rows] * left, np.inf)
+        shaped = np.minimum(stated, self.most * usual) * self._by_level(cells, stated / left)
         gap = np.cumsum(np.diff(rows, prepend=-2) * (np.diff(columns, prepend=-1) == 0) != 1) - 1
-        excess = np.bincount(gap, stated - shaped)[gap] * left / np.bincount(gap, left)[gap]
+        depth = np.minimum(self.back[cells], self.on[cells]) - 0.5
+        grown = np.expm1(-depth / max(OFFSET_HOURS * self.track.steps_per_day / 24, 1)) ** 2
+        room = np.maximum(np.bincount(gap, grown), self.jump * np.bincount(gap))
+        excess = (np.bincount(gap, (stated - self.most * usual).clip(0)) / room)[gap] * grown
         self.error, self.offset = np.zeros((2, *self.residuals.shape), np.float32)
         self.error[cells], self.offset[cells] = self.gain * np.sqrt(shaped), np.sqrt(excess)
+
+    def _by_level(self, cells: Cells, stated: Floats) -> Floats | float:
+        """A factor on each variance, so that a speed's errors grow with it as the residuals do: as a power."""
+        track, columns, variable = self.track, cells[1], self.track.variable
+        if variable.kind != "continuous" or variable.limits[0] != 0 or not self.fitted.any() or not len(columns):
+            return 1.0
+        seen = np.nonzero(np.isfinite(self.seen))
+        expected = track.values[seen] - self.seen[seen] * self.spread[seen[1]]
+        usual = np.nanmean(track.values, 0) + TINY
+        own, theirs = (
+            np.log(x.clip(0) / usual[at] + CALM) for x, at in ((track.values[cells], columns), (expected, seen[1]))
+        )
+
+        def station_means(values: Floats) -> Floats:
+            return np.bincount(columns, values)[columns] / np.bincount(columns)[columns]
+
+        def power(level: Floats, variance: Floats) -> float:
+            centred = level - level.mean()
+            return float(centred @ np.sqrt(variance) / (np.sqrt(variance).mean() + TINY) / (centred @ centred + 1))
+
+        relative = stated / (station_means(stated) + TINY_VARIANCE)
+        lacking = power(theirs, self.seen[seen] ** 2) - power(own - station_means(own), relative)
+        factor = np.exp(2 * np.clip(lacking, -1, 1) * own)
+        return factor * station_means(stated) / (station_means(factor * stated) + TINY_VARIANCE)
 
     def _by_hour(self, sums: Floats | Ints) -> Floats:
         """(24,): sums over the instants of each hour of the day, and of the hours beside it."""
