@@ -45,6 +45,14 @@ class Thresholds(BaseModel):
     rest: Rest | None = None
     # The smallest day-long departure from the neighbours that can be suspect.
     departure: PositiveFloat | None = None
+    # The smallest fault that is reported once it has lasted a week: as a difference, or else as a factor above 1.
+    # For an amount, `offset` is the least total of a wet day.
+    offset: PositiveFloat | None = None
+    ratio: float | None = Field(None, gt=1)
+    # A sensor was never right if it lies this far from the stations at its height: a factor for a ratio or an amount.
+    climate: PositiveFloat | None = None
+    # The most that the variable changes with 100 m of height.
+    lapse: float = 0
     # A departure is weather if this variable departs the other way at the same time.
     opposes: str | None = None
     # How far a reading may pass `at_most` or `at_least`, or a solar one the most that the sun can give.
@@ -138,6 +146,9 @@ class Variable(BaseModel):
         return {name for name in named if name}
 
 
+MELTING = Rest(between=(-0.5, 0.5), hours=48, within=6)
+CALM = Rest(between=(-inf, 0.5), hours=48)
+SATURATION = Rest(between=(95, inf), hours=240)
 _TEMPERATURE_EXTREME: dict[str, Any] = {
     "standard_name": "air_temperature",
     "units": "degC",
@@ -150,8 +161,11 @@ _TEMPERATURE_EXTREME: dict[str, Any] = {
         spike=5,
         frozen_hours=6,
         movement=2,
-        rest=Rest(between=(-0.5, 0.5), hours=48, within=6),
+        rest=MELTING,
         departure=2,
+        offset=0.8,
+        climate=6,
+        lapse=-1,
         opposes="relative_humidity",
         margin=1,
     ),
@@ -166,7 +180,6 @@ VARIABLES = {
             standard_name="air_temperature",
             units="degC",
             aggregation="point",
-            limits=(-90, 60),
             possible=(-90, 60),
             related=("relative_humidity", "dew_point_temperature"),
             checks=Thresholds(
@@ -174,8 +187,11 @@ VARIABLES = {
                 spike=3,
                 frozen_hours=6,
                 movement=2,
-                rest=Rest(between=(-0.5, 0.5), hours=48, within=6),
+                rest=MELTING,
                 departure=2,
+                offset=0.8,
+                climate=6,
+                lapse=-1,
                 opposes="relative_humidity",
             ),
         ),
@@ -185,7 +201,6 @@ VARIABLES = {
             standard_name="dew_point_temperature",
             units="degC",
             aggregation="point",
-            limits=(-90, 37),
             possible=(-90, 37),
             at_most="air_temperature",
             related=("air_temperature", "relative_humidity"),
@@ -194,8 +209,11 @@ VARIABLES = {
                 spike=6,
                 frozen_hours=8,
                 movement=2,
-                rest=Rest(between=(-0.5, 0.5), hours=48, within=6),
+                rest=MELTING,
                 departure=3,
+                offset=1.5,
+                climate=8,
+                lapse=-0.6,
                 margin=1,
             ),
         ),
@@ -214,8 +232,10 @@ VARIABLES = {
                 spike=25,
                 frozen_hours=8,
                 movement=12,
-                rest=Rest(between=(95, inf), hours=240),
+                rest=SATURATION,
                 departure=15,
+                offset=7,
+                climate=25,
                 opposes="air_temperature",
             ),
         ),
@@ -226,9 +246,10 @@ VARIABLES = {
             units="hPa",
             use_as_predictor=False,
             aggregation="point",
-            limits=(450, 1100),
             possible=(450, 1100),
-            checks=Thresholds(step=8, spike=2.5, frozen_hours=6, movement=1, departure=2),
+            checks=Thresholds(
+                step=8, spike=2.5, frozen_hours=6, movement=1, departure=2, offset=0.5, climate=6, lapse=-13
+            ),
         ),
         Variable(
             name="wind_speed",
@@ -244,8 +265,10 @@ VARIABLES = {
                 spike=15,
                 frozen_hours=6,
                 movement=2,
-                rest=Rest(between=(-inf, 0.5), hours=48),
+                rest=CALM,
                 departure=14,
+                ratio=1.35,
+                climate=2.8,
                 margin=0.5,
             ),
         ),
@@ -264,8 +287,10 @@ VARIABLES = {
                 spike=30,
                 frozen_hours=6,
                 movement=3,
-                rest=Rest(between=(-inf, 0.5), hours=48),
+                rest=CALM,
                 departure=20,
+                ratio=1.35,
+                climate=2.8,
                 margin=0.5,
             ),
         ),
@@ -275,10 +300,9 @@ VARIABLES = {
             standard_name="wind_from_direction",
             units="degree",
             kind="direction",
-            limits=(0, 360),
             possible=(0, 360),
             magnitude="wind_speed",
-            checks=Thresholds(frozen_hours=18, movement=45, departure=50),
+            checks=Thresholds(frozen_hours=18, movement=45, departure=50, offset=20, climate=60),
         ),
         Variable(
             name="precipitation_amount",
@@ -289,7 +313,7 @@ VARIABLES = {
             aggregation="sum",
             limits=(0, 400),
             possible=(-0.15, 400),
-            checks=Thresholds(step=80, spike=40, frozen_hours=18, rest=Rest(between=(-inf, 0))),
+            checks=Thresholds(step=80, spike=40, frozen_hours=18, rest=Rest(between=(-inf, 0)), offset=1, climate=4),
         ),
         Variable(
             name="global_radiation",
@@ -299,7 +323,9 @@ VARIABLES = {
             kind="solar",
             limits=(0, 1600),
             possible=(-30, 2000),
-            checks=Thresholds(frozen_hours=4, movement=100, rest=Rest(between=(-inf, 15), hours=30), margin=50),
+            checks=Thresholds(
+                frozen_hours=4, movement=100, rest=Rest(between=(-inf, 15), hours=30), ratio=1.25, climate=2, margin=50
+            ),
         ),
         Variable(
             name="air_temperature_max",

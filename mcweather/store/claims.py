@@ -1,8 +1,7 @@
 """Every reading that a delivery gave is a claim on its sensor and time. Which one counts follows from all of them.
 
 The claim that counts is in `observations`, and the others in `revisions`. A claim is void once its delivery is
-withdrawn, or a later one from the same file or source has dropped it. Of the rest the latest counts, unless it is
-less checked than the one before.
+withdrawn, or a later one under the same name has dropped it. The rest rank by `readings.precedence`.
 """
 
 from collections.abc import Collection, Iterator
@@ -12,12 +11,14 @@ import numpy as np
 import pandas as pd
 
 from mcweather.core.arrays import Ints
+from mcweather.core.readings import precedence
 from mcweather.core.steps import DAY_MS, to_ms, to_times
 from mcweather.core.times import DAY, Period, utc
 from mcweather.store import series, work
 from mcweather.store.axes import READ_SLOTS
-from mcweather.store.bulk import delete_slots, id_list, read_slots, slots_where, write_rows
+from mcweather.store.bulk import at_slots, id_list, read_slots, slots_where, write_rows
 from mcweather.store.database import Transaction, as_time
+from mcweather.store.faults import forget_corrected
 from mcweather.store.network import NetworkStore
 from mcweather.store.qualifiers import read_qualifiers
 
@@ -60,21 +61,23 @@ class Ledger:
 
     def ranges(self, deliveries: Collection[int], sensors: Ints, period: Period) -> pd.DataFrame:
         """Where among these sensors and times the deliveries have made or dropped a claim, as `batches` takes it."""
-        within, ids = slots_where(self.tx, sensors, period), id_list(list(deliveries))
-        rows = self.tx.execute(
-            "SELECT sensor_id, min(time), max(time) FROM ("
-            f"SELECT sensor_id, time FROM observations WHERE {within} AND delivery_id IN ({ids}) UNION ALL "
-            f"SELECT sensor_id, time FROM revisions WHERE {within} "
-            f"AND (delivery_id IN ({ids}) OR dropped_by IN ({ids}))) found GROUP BY sensor_id"
-        ).all()
-        times = [to_ms([as_time(time) for time in row[1:]]) for row in rows]
-        return pd.DataFrame(times, [row[0] for row in rows], ["min", "max"], np.int64)
+        ids, rows = id_list(list(deliveries)), []
+        for table, dropped in (("observations", ""), ("revisions", f"OR dropped_by IN ({ids})")):
+            within = slots_where(self.tx, table, sensors, period)
+            found = self.tx.execute(
+                f"SELECT sensor_id, min(time), max(time) FROM {table} WHERE {within} "
+                f"AND (delivery_id IN ({ids}) {dropped}) GROUP BY sensor_id"
+            )
+            rows += [(sensor, to_ms(as_time(time))) for sensor, *ends in found for time in ends]
+        return pd.DataFrame(rows, columns=SLOT, dtype=np.int64).groupby("sensor_id")["time"].agg(["min", "max"])
 
     def read(self, sensors: Ints, period: Period) -> pd.DataFrame:
         """In the order of delivery, and `described`."""
         others = pd.DataFrame(read_slots(self.tx, "revisions", sensors, period, _OTHER)).assign(counts=False)
-        counting = pd.DataFrame(read_slots(self.tx, "observations", sensors, period, _COUNTING)).assign(counts=True)
-        claims = pd.concat([others, counting.reindex(columns=others.columns, fill_value=0)])
+        counting = pd.DataFrame(read_slots(self.tx, "observations", sensors, period, _COUNTING | {"hidden": "?"}))
+        claims = pd.concat([others.assign(hidden=True), counting.assign(counts=True, dropped_by=0, superseded_at=0)])
+        if claims.empty:
+            return claims
         return self.described(claims.sort_values("delivery_id", kind="stable", ignore_index=True))
 
     def described(self, claims: pd.DataFrame) -> pd.DataFrame:
@@ -83,14 +86,15 @@ class Ledger:
         query = f"SELECT id, coalesce(in_place_of, id), {WITHDRAWN} FROM deliveries d WHERE id IN ({named})"
         facts = pd.DataFrame(self.tx.execute(query).all(), columns=["id", "place", "withdrawn"]).set_index("id")
         standing = facts.index[~facts["withdrawn"].astype(bool)]
-        return claims.join(read_qualifiers(self.tx).drop(columns="flag"), "qualifier_id").assign(
+        qualifiers = read_qualifiers(self.tx).drop(columns="flag").fillna(0).astype(np.int32)
+        return claims.join(qualifiers, "qualifier_id").assign(
             place=claims["delivery_id"].map(facts["place"]),
             void=~claims["delivery_id"].isin(standing) | claims["dropped_by"].isin(standing),
         )
 
     def append(self, claims: pd.DataFrame) -> None:
         """On slots that have none."""
-        write_rows(self.tx, "observations", _as_rows(claims, _COUNTING))
+        self._count(claims)
         self._note(claims["time"])
 
     def settle(self, held: pd.DataFrame, claims: pd.DataFrame) -> int:
@@ -101,25 +105,35 @@ class Ledger:
         slots = claims.drop_duplicates(SLOT)
         before, after = beside(slots, held[held["counts"]]), beside(slots, _winners(claims))
         moved = ~agree(before, after, "delivery_id", "qualifier_id")
-        series.pin(self.tx, self.store, before[before["value"].notna() & (before["value"] != after["value"])])
-        delete_slots(self.tx, "observations", before[moved & before["label"].notna()][SLOT])
-        write_rows(self.tx, "observations", _as_rows(after[moved & after["label"].notna()], _COUNTING))
+        gone = before[moved & before["label"].notna()]
+        series.pin(self.tx, _as_rows(gone[~gone["hidden"].astype(bool)], {"value": "f8"}))
+        at_slots(self.tx, "observations", gone)
+        self._count(after[moved & after["label"].notna()])
 
         losers = claims.drop(after["label"].dropna().astype(int))
         outdated = (losers["superseded_at"] == 0) & (
             losers["void"] | ~agree(losers, beside(losers, after.dropna(subset="label")))
         )
         losers.loc[outdated, "superseded_at"] = to_ms(self.now)
-        delete_slots(self.tx, "revisions", slots[beside(slots, held[~held["counts"]])["label"].notna()][SLOT])
+        at_slots(self.tx, "revisions", slots[beside(slots, held[~held["counts"]])["label"].notna()])
         write_rows(self.tx, "revisions", _as_rows(losers, _OTHER))
 
         either = before["label"].notna() | after["label"].notna()
         self._note(slots["time"][either & ~agree(before, after, "interval_seconds")])
+        corrected = slots[before["label"].notna() & (before["value"] != after["value"])]
+        forget_corrected(self.tx, self.store, held[held["counts"]], corrected)
         return int((either & ~agree(before, after)).sum())
 
     def close(self) -> None:
         """Leave word for the next run of where the readings have changed."""
         work.mark_changed(self.tx, work.merged(self._changed, DAY))
+
+    def _count(self, claims: pd.DataFrame) -> None:
+        """The series must not show them before a run has checked them."""
+        rows = _as_rows(claims, _COUNTING)
+        off_grid = claims["time"].to_numpy() % (1000 * self.store.step.seconds) > 0
+        hidden = off_grid | series.covers(self.tx, rows)
+        write_rows(self.tx, "observations", rows.assign(hidden=pd.arrays.BooleanArray(hidden, ~hidden)))
 
     def _note(self, times: pd.Series) -> None:
         instants = pd.Series(times.unique())
@@ -128,10 +142,9 @@ class Ledger:
 
 
 def _winners(claims: pd.DataFrame) -> pd.DataFrame:
-    """Sorted so that the claim that counts is its slot's last. One without a level overrules all before it."""
+    """Sorted so that the claim that counts is its slot's last."""
     valid = claims[~claims["void"]]
-    valid = valid.assign(round=valid["level"].isna().cumsum())
-    valid = valid.sort_values([*SLOT, "round", "level"], na_position="first", kind="stable")
+    valid = valid.iloc[precedence(*(valid[name].to_numpy() for name in (*SLOT, "level")))]
     # A mere repeat leaves the stored row where it is.
     stays = valid["counts"] & agree(valid, beside(valid, valid), "qualifier_id")
     return pd.concat([valid, valid[stays]])

@@ -57,10 +57,6 @@ class Transaction:
     def add(self, table: str, /, **row: Any) -> None:
         self.execute(_insert(table, row), **row)
 
-    def stamp(self, time: datetime) -> str:
-        """A time as a literal for the large tables."""
-        return f"'{time.isoformat(' ')}'" if self.postgres else str(_milliseconds(time))
-
     def hold(self, name: str) -> None:
         """Exclude other transactions that hold `name`, until this one ends. SQLite has one writer anyway."""
         if self.postgres:
@@ -182,10 +178,6 @@ def _lock_key(name: str) -> int:
     return crc32(f"mcweather {name}".encode())
 
 
-def _milliseconds(time: datetime) -> int:
-    return (time - EPOCH) // timedelta(milliseconds=1)
-
-
 def as_time(value: str | int | datetime | None) -> Any:
     """From any of the forms in which the databases hold a time."""
     if isinstance(value, int):
@@ -193,3 +185,8 @@ def as_time(value: str | int | datetime | None) -> Any:
     if isinstance(value, datetime):
         return utc(value).replace(microsecond=value.microsecond)
     return value and datetime.fromisoformat(value)
+
+
+def as_text(time: datetime) -> str:
+    """As SQLite holds a time, and as PostgreSQL reads one."""
+    return time.isoformat(" ", "milliseconds" if time.microsecond else "seconds")
