@@ -19,10 +19,10 @@ def read_csv(path):
 def test_csv_has_a_row_per_value(result, tmp_path):
     write_result(result(air_temperature=[12.3, 0.1 + 0.2, np.nan], filled=[0, 1, 0]), tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text().splitlines() == [
-        "time,station,variable,value,status,standard_error,method,qc,original",
-        "2024-06-01T00:10:00Z,s00,air_temperature,12.3,observed,,,0,",
-        "2024-06-01T00:20:00Z,s00,air_temperature,0.30000000000000004,filled,0.25,grals,0,",
-        "2024-06-01T00:30:00Z,s00,air_temperature,,missing,,,0,",
+        "time,station,variable,value,status,standard_error,method,qc,original,estimate",
+        "2024-06-01T00:10:00Z,s00,air_temperature,12.3,observed,,,0,,",
+        "2024-06-01T00:20:00Z,s00,air_temperature,0.30000000000000004,filled,0.25,grals,0,,",
+        "2024-06-01T00:30:00Z,s00,air_temperature,,missing,,,0,,",
     ]
     assert [path.name for path in tmp_path.iterdir()] == ["out.csv"]
 

@@ -7,9 +7,9 @@ z_k is the noise of time scale k. All else is measured on the residuals around t
 - a_k fits each station's variogram. It shifts to short scales at restless hours, and near a gap's edge.
 - An estimate has some roughness of its own. That share of the variance moves to the scale of a day, where it leaves
   the error as large but adds no false peaks.
-- The gain is 1, or a little more if σ is too small to give a series the roughness that observed ones have.
+- The gain is 1, or up to MOST_GAIN if σ is too small to give a series the roughness that observed ones have.
 - Restlessness is log-normal and lasts for hours, which gives the heavy tails. The skew goes by the hour of the day.
-- What σ has far beyond the residuals becomes an offset, which lasts for weeks and adds no peaks either.
+- What σ has beyond the station's residuals becomes an offset, which lasts for weeks and adds no peaks either.
 - A speed's errors grow with it as the residuals do, where σ does not know that.
 - `join` closes the jump at a gap's edge, for the methods that leave one.
 """
@@ -41,14 +41,14 @@ ROUGH_HOURS, SPELL_HOURS, RESTLESS_HOURS = 2, 1.5, 12
 PSEUDO_ESTIMATED_DAYS, PSEUDO_STATIONS, PSEUDO_EDGES = 1, 3, 2
 # A standardised residual counts for no more than this: one wild value should not shape the others.
 WILD = 6
-# A variance of more than this many times the residuals' is a method's lasting bias, or is stated too large.
+# One step's variance of more than this many times the residuals' is a method's lasting bias, or is stated too large.
 MOST_OVER_RESIDUALS = 2.5
 # The time that such an offset takes to grow from a gap's edge.
 OFFSET_HOURS = 4
 # The regression's own noise dilutes the skew: real networks' errors have about this many times their residuals'.
 SKEW_OVER_RESIDUALS = 1.4
 # Roughness that would take a larger gain comes from the slow scales: the estimate knew more than the neighbours do.
-MOST_GAIN = 1.25
+MOST_GAIN = 1.5
 # A fit to the weeks around cannot see what lasts as long. Deep in an outage this share of the variance is a drift,
 # half of it after this many days; and the size of a station's errors is itself unsure by this share.
 DRIFT, DRIFT_DAYS, SIZE_DOUBT = 0.06, 3, 0.2
@@ -140,13 +140,18 @@ class Errors:
         rows, columns = np.nonzero(track.estimated & np.isfinite(self.residuals) & (track.error > 0))
         counts, stated, implied = (
             np.bincount(columns, values, len(self.spread))
-            for values in (None, track.error[rows, columns] ** 2, self._tapered((rows, columns)).sum(1))
+            for values in (
+                None,
+                track.error[rows, columns] ** 2,
+                self._tapered((rows, columns)).sum(1) * self.level[rows],
+            )
         )
         # A geometric mean, as one station's stated error may be far off.
         ratios = np.log((implied * self.spread**2 + TINY_VARIANCE) / (stated + TINY_VARIANCE)).clip(-2, 2)
         ratio = np.exp(ratios @ counts / (len(rows) + PSEUDO_ESTIMATED_DAYS * track.steps_per_day))
         # Where the whole network's errors are well above the residuals, that is the method's bias and no chance.
         self.most = float(np.clip(MOST_OVER_RESIDUALS * ratio, 1, MOST_OVER_RESIDUALS))
+        self.kept = np.exp(ratios.clip(max=0))
         needed = max(ratio * self.lacking, 1) if track.variable.kind == "continuous" else 1
         self.gain = float(np.sqrt(min(needed, MOST_GAIN**2)))
         self.quickness *= needed / self.gain**2
@@ -171,12 +176,13 @@ class Errors:
         # The residuals say nothing of the weather that all stations share, which is unknown when none reports.
         judged = self.fitted[columns] & (self.track.observed.sum(1)[rows] > 0)
         usual = np.where(judged, self.spread[columns] ** 2 * self.level[rows] * left, np.inf)
-        shaped = np.minimum(stated, self.most * usual) * self._by_level(cells, stated / left)
+        shaped = np.minimum(stated * np.where(judged, self.kept[columns], 1), self.most * usual)
         gap = np.cumsum(np.diff(rows, prepend=-2) * (np.diff(columns, prepend=-1) == 0) != 1) - 1
         depth = np.minimum(self.back[cells], self.on[cells]) - 0.5
         grown = np.expm1(-depth / max(OFFSET_HOURS * self.track.steps_per_day / 24, 1)) ** 2
         room = np.maximum(np.bincount(gap, grown), self.jump * np.bincount(gap))
-        excess = (np.bincount(gap, (stated - self.most * usual).clip(0)) / room)[gap] * grown
+        excess = (np.bincount(gap, stated - shaped) / room)[gap] * grown
+        shaped *= self._by_level(cells, stated / left)
         self.error, self.offset = np.zeros((2, *self.residuals.shape), np.float32)
         self.error[cells], self.offset[cells] = self.gain * np.sqrt(shaped), np.sqrt(excess)
 
