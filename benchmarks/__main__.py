@@ -13,6 +13,7 @@ RUNS: dict[str, list[str | None]] = {
     "climate": [None, "--time"],
     "station_constants": [None],
     "checks": [None],
+    "faults": [None],
     "solver": [None],
     "scaling": [None],
     "storage": [""],
@@ -35,7 +36,7 @@ given = parser.parse_args()
 if unknown := set(given.names) - set(RUNS):
     parser.error(f"there is no benchmark {', '.join(unknown)}")
 networks = sorted(given.networks.glob("*.nc")) if given.networks else []
-for name in given.names or [name for name in RUNS if networks or name != "checks"]:
+for name in given.names or [name for name in RUNS if networks or name not in ("checks", "faults")]:
     for arguments in RUNS[name]:
         print(f"\n== {name} {arguments or ''}", flush=True)
         subprocess.run(

@@ -18,6 +18,8 @@ from mcweather.quality.checks import check
 T, WIND, RAIN = "air_temperature", "wind_speed", "precipitation_amount"
 # The service's window: the history, and the week that is filled again.
 WINDOW_DAYS = 63
+# The window, and the longest that a fault is followed.
+LEAST_DAYS = WINDOW_DAYS + 29
 # From a sensor's true readings and the days since the fault began.
 Damage = Callable[[Floats, Floats], Floats]
 # The variable, the nights that the fault is followed for, and what it does.
@@ -79,14 +81,18 @@ def delays(record: Observations, label: str, trial: int, below: float) -> Iterat
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("networks", nargs="+", type=Path, help="NetCDF files of 92 days or more")
+    parser.add_argument("networks", nargs="+", type=Path, help=f"NetCDF files of {LEAST_DAYS} days or more")
     parser.add_argument("--faults", type=int, default=30, help="to plant of each kind, at least")
     parser.add_argument("--below", type=float, default=np.inf, help="plant only at stations below this altitude")
     parser.add_argument("--only", default="", help="only the faults with this in their label")
     arguments = parser.parse_args()
     columns: dict[str, dict[str, str]] = {}
     for path in arguments.networks:
-        record, columns[path.stem] = Observations.of(xr.load_dataset(path)), {}
+        record = Observations.of(xr.load_dataset(path))
+        if record.times[-1] - record.times[0] < np.timedelta64(LEAST_DAYS, "D"):
+            print(f"{path.stem} is left out: it is shorter than {LEAST_DAYS} days.")
+            continue
+        columns[path.stem] = {}
         for label in (
             label for label, fault in FAULTS.items() if fault[0] in record.series and arguments.only in label
         ):

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from mcweather import __version__
+from mcweather.core.faults import sensor_faults
 from mcweather.core.messages import chosen, format_list
 from mcweather.core.progress import Progress
 from mcweather.core.result import series_names
@@ -24,6 +25,8 @@ from mcweather.outputs.statistics import Rules
 from mcweather.quality.checks import check
 from mcweather.sources.gather import Inputs, input_files, read_files
 from mcweather.sources.settings import Declarations
+
+FAULTS_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -123,8 +126,18 @@ def fill_files(
         len(checked.ids),
         counts,
         given.description,
-        notes,
+        [*notes, *_faults(result)],
     )
+
+
+def _faults(result: xr.Dataset) -> list[str]:
+    """The longest few. The report has its own list."""
+    faults = sensor_faults(result)
+    longest = faults.loc[(faults["end"] - faults["start"]).nlargest(FAULTS_SHOWN).index]
+    lines = [f"{fault.variable} at {fault.station} {fault.description}." for fault in longest.itertuples()]
+    if more := len(faults) - len(longest):
+        lines.append(f"There are {more:,} more sensor faults. A report (--report) or a .nc file lists them.")
+    return lines
 
 
 def _remarks(result: xr.Dataset, has_list: bool) -> list[str]:

@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 from mcweather.cli import app
 from mcweather.cli.fill import fill
 from mcweather.errors import McweatherError
+from mcweather.simulation.network import simulate
 from mcweather.sources.settings import Declarations
 
 
@@ -45,6 +46,18 @@ def test_files_in_and_a_flagged_file_and_a_summary_out(run, tmp_path):
     assert ["air_temperature", "275", "12", "1", "0", "100.0%"] in [line.split() for line in output.splitlines()]
     assert 'Not read: "gauge"' in output
     assert "s03" in (tmp_path / "report.html").read_text()
+
+
+def test_a_faulty_sensor_is_named_and_no_statistic_rests_on_it(run):
+    truth = simulate(stations=12, days=28, step_minutes=60, variables=["air_pressure"]).truth
+    data = truth.copy(deep=True)
+    data["air_pressure"][-120:, 0] += 4
+    data.to_netcdf("in.nc")
+    output = run("in.nc -o daily.nc --every day --method auto")
+    assert "air_pressure at S001 reads 4.0 hPa high since 24 April." in " ".join(output.split())
+    last_day = xr.load_dataset("daily.nc").isel(time=-1, station=0)
+    assert last_day["air_pressure_suspect"] == 24
+    assert last_day["air_pressure_mean"].item() == pytest.approx(truth["air_pressure"].values[-24:, 0].mean(), abs=0.3)
 
 
 def test_zone_period_and_variables(run):
@@ -86,7 +99,7 @@ def test_an_unlisted_station_is_kept_and_reported(run, tmp_path):
         (". -o in.csv", "would be overwritten"),
         ("in.csv --stations stations.csv -o stations.csv", "would be overwritten"),
         ("in.csv -o link.csv", "would be overwritten"),
-        ("in.csv -o out.csv --report in.csv", "must be a file whose name ends in .html"),
+        ("in.csv -o out.csv --report in.csv", "must end in .html"),
         ("in.csv -o out.txt", "must end in"),
         ("absent.csv -o out.csv", "absent.csv does not exist"),
         ("in.csv -o out.csv --method magic", 'no method "magic"'),

@@ -181,6 +181,9 @@ def test_no_statistic_rests_on_a_suspect_value(result):
     assert found[f"{RAIN}_suspect"].values.tolist() == [1, 1, 0]
     assert found[f"{RAIN}_observed"].values.tolist() == [24, 24, 24]
     assert found[f"{RAIN}_total_standard_error"][0] > 0.19
+    # As in a file of release 0.1.0.
+    without = summarise(data.drop_vars(f"{RAIN}_estimate")).isel(time=0)
+    np.testing.assert_array_equal(without[f"{RAIN}_total"], [nan, nan, 99.9])
 
 
 def test_an_error_that_is_not_stated_is_not_made_up(result):

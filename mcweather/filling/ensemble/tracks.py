@@ -65,11 +65,9 @@ class Track:
 
         values = result[variable.name].transpose(*GRID).to_numpy().astype(float)
         status, qc = field("status"), field("qc")
-        suspect = np.zeros(values.shape, bool)
-        if (name := f"{variable.name}_estimate") in result:
-            stand_in = result[name].transpose(*GRID).to_numpy()
-            suspect = (status == Status.OBSERVED) & (np.isfinite(stand_in) | failed(qc, SUSPECT))
-            values[suspect] = stand_in[suspect]
+        stand_in = field("estimate")
+        suspect = (status == Status.OBSERVED) & (np.isfinite(stand_in) | failed(qc, SUSPECT))
+        values[suspect] = stand_in[suspect]
         found = cls(
             variable,
             result["station"].to_numpy().astype(str),
