@@ -174,7 +174,7 @@ class Errors:
         left = self._tapered(cells).sum(1).clip(TINY, 1)
         stated = np.nan_to_num(self.track.error[cells]) ** 2 * (1 - self.jump * (1 - left))
         # The residuals say nothing of the weather that all stations share, which is unknown when none reports.
-        judged = self.fitted[columns] & (self.track.observed.sum(1)[rows] > 0)
+        judged = self.fitted[columns] & np.asarray(self.track.observed.any(1))[rows]
         usual = np.where(judged, self.spread[columns] ** 2 * self.level[rows] * left, np.inf)
         shaped = np.minimum(stated * np.where(judged, self.kept[columns], 1), self.most * usual)
         gap = np.cumsum(np.diff(rows, prepend=-2) * (np.diff(columns, prepend=-1) == 0) != 1) - 1
