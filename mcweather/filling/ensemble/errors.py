@@ -69,7 +69,7 @@ class Errors:
         seen = track.observed & np.isfinite(found)
         self.spread = np.sqrt((np.where(seen, found, 0) ** 2).sum(0) / np.maximum(seen.sum(0), 1) + TINY_VARIANCE)
         self.residuals = (found / self.spread).clip(-WILD, WILD)
-        self.fitted = seen.any(0)
+        self.fitted = np.asarray(seen.any(0))
         self.seen = np.where(seen, self.residuals, np.nan)
         self._fit_scales()
         self._fit_spells()
