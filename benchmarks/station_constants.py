@@ -27,6 +27,7 @@ from mcweather.methods import auto
 from mcweather.methods.auto import field, station
 from mcweather.methods.auto.features import Features, Surroundings, instruments
 from mcweather.methods.auto.kriging import Bridge, autocovariances
+from mcweather.methods.covariates import with_related
 from mcweather.simulation.network import simulate
 
 NAMES = (TEMPERATURE, "relative_humidity", "wind_speed")
@@ -61,6 +62,7 @@ class Example:
 def examples(case: Case, name: str, options: auto.Options, rng: np.random.Generator) -> Iterator[Example]:
     """The steps of `auto` up to the station model, none of which depends on its constants."""
     problem, present = case.problem(name)
+    problem = with_related(problem)
     completion = field.complete(problem, prior_weight=options.prior_weight)
     sample = station.sample_rows(problem, options.station_instants)
     others = list(instruments(problem, completion.related))

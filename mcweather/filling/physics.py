@@ -50,7 +50,7 @@ def _through_north(estimator: Estimator, problem: Problem) -> Estimate:
         estimator(
             replace(
                 problem,
-                variable=Variable(name=name, related=(other,), magnitude=problem.variable.magnitude),
+                variable=Variable(name=name, magnitude=problem.variable.magnitude),
                 values=parts[name],
                 covariates={**problem.covariates, other: parts[other]},
             )

@@ -15,6 +15,7 @@ from mcweather.filling.physics import physical
 from mcweather.filling.settings import FillSettings
 from mcweather.flags import Method
 from mcweather.methods.base import Estimator, Problem, load_method
+from mcweather.methods.covariates import with_related
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ def solve(problem: Problem, silent: Mask, method: str, settings: FillSettings) -
     draft = Draft.empty(problem.values.shape)
     if problem.variable.kind == "categorical":
         return fallback.fill_categories(problem)
-    _, options = load_method(method, settings.options.get(method))
+    problem, (_, options) = with_related(problem), load_method(method, settings.options.get(method))
     try:
         simple, doubtful = _run(method, problem, draft, settings), problem.wanted & _isolated(problem)
     except SolverError as error:

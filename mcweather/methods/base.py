@@ -42,6 +42,8 @@ class Problem:
     sites: Sites
     covariates: Mapping[str, Floats] = field(default_factory=dict)  # the other variables, shaped like `values`
     variables: Mapping[str, Variable] = field(default_factory=lambda: VARIABLES)  # what the covariates are
+    # The covariate to fill along. It is chosen on the real gaps, so that a fit with holdouts errs as the real one does.
+    related: str | None = None
 
     def __post_init__(self) -> None:
         shape = len(self.times), len(self.sites)

@@ -1,6 +1,7 @@
 """The other variables at the same stations, as numbers that a regression can use."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy.signal import lfilter
@@ -13,6 +14,23 @@ from mcweather.variables import Variable
 LOG_FLOOR = 0.03
 # Each category costs a matrix, so only the commonest get one.
 MOST_CATEGORIES = 12
+# A site has an instrument if it gives this share of the instants.
+LEAST_COVERAGE = 0.15
+# Filling a related variable along is no help to the gaps that lack it, so it must be there in this share of them.
+LEAST_RELATED_SHARE = 0.05
+
+
+def with_related(problem: Problem) -> Problem:
+    """Name the related variable that is most often there during the gaps, if that is often enough."""
+
+    def helps(name: str) -> int:
+        seen = np.isfinite(problem.covariates[name])
+        return int((seen & problem.wanted)[:, seen[problem.reporting].mean(0) > LEAST_COVERAGE].sum())
+
+    best = max((name for name in problem.variable.related if name in problem.covariates), key=helps, default=None)
+    return (
+        replace(problem, related=best) if best and helps(best) > LEAST_RELATED_SHARE * problem.wanted.sum() else problem
+    )
 
 
 def definition(problem: Problem, name: str) -> Variable:

@@ -60,6 +60,18 @@ def test_a_working_instrument_on_the_same_mast_helps(truth, name, other):
     assert rms(holdout(pair, name, "block", alone=True)[0]) < 0.9 * rms(holdout(pair, name, "block")[0])
 
 
+def test_a_stray_reading_of_the_related_instrument_moves_no_other_gap(truth):
+    data = truth[[T, "relative_humidity"]].isel(time=slice(-2 * WEEK, None))
+    hidden = hide(np.ones(data[T].shape, bool), "block", 48, np.random.default_rng(0))
+    silent, stray = data.where(~hidden), data.where(~hidden)
+    row, column = np.argwhere(hidden)[0]
+    stray["relative_humidity"][row, column] = data["relative_humidity"][row, column]
+    hidden[:, column] = False
+    one, other = (fill(given, T) for given in (silent, stray))
+    for name in (T, f"{T}_standard_error"):
+        np.testing.assert_allclose(one[name].values[hidden], other[name].values[hidden], atol=0.02)
+
+
 def test_the_error_of_radiation_is_honest_by_day_alone(truth):
     error, stated, values = holdout(truth, "global_radiation", "block")
     assert 0.8 < np.mean((abs(error) < 1.645 * stated)[values > 0]) < 0.97

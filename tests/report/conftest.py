@@ -17,7 +17,7 @@ QUIET_CHROMIUM = [
 # A letter for what became of a value: its status, the checks it failed, and why it is missing.
 LETTERS = {
     ".": (Status.OBSERVED, 0, 0),
-    "?": (Status.OBSERVED, Check.NEIGHBOURS, 0),
+    "?": (Status.OBSERVED, Check.SPIKE, 0),
     "f": (Status.FILLED, 0, 0),
     "z": (Status.REPLACED, Check.FROZEN, 0),
     "9": (Status.REPLACED, Check.RANGE, 0),

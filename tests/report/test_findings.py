@@ -1,5 +1,6 @@
 import pytest
 
+from mcweather.core.faults import Fault, Kind, to_attributes
 from mcweather.report import findings
 from mcweather.report.appearance import variables_of
 
@@ -31,6 +32,15 @@ def test_a_stations_trouble_is_named(spelled, word, expected):
     visits = visits_in(spelled(air_temperature=[WELL, WELL, word.rjust(72, ".")]))
     assert [(visit.problem, visit.hours, visit.current) for visit in visits] == expected
     assert all(visit.column == 2 for visit in visits)
+
+
+def test_a_sensor_fault_is_a_visit_in_words(spelled):
+    result = spelled(air_temperature=[WELL] * 3)
+    start, end = result.indexes["time"][[24, -1]]
+    result.attrs |= to_attributes([Fault(result["station"].item(1), "air_temperature", Kind.OFFSET, start, end, 2)])
+    (visit,) = visits_in(result)
+    assert (visit.column, visit.problem, visit.hours, visit.current) == (1, "Faulty", 48, True)
+    assert visit.when.startswith("reads 2.0")
 
 
 @pytest.mark.parametrize("letter", "mz")

@@ -8,14 +8,14 @@ import numpy as np
 
 from mcweather.core.arrays import Floats, Ints, Mask
 from mcweather.methods.base import SMALLEST, TINY, TINY_SINGLE, Problem
-from mcweather.methods.covariates import definition, encode, future_mean, past_mean, smoothed
+from mcweather.methods.covariates import LEAST_COVERAGE, definition, encode, future_mean, past_mean, smoothed
 from mcweather.methods.lowrank.anomalies import network_level
 from mcweather.methods.similarity import differences
 
 # The most similar stations, which get features of their own. The rest enter through the base.
 NEIGHBOURS = 24
-# An instrument must report this share of the instants to be used, and this share of its station's gaps to inform them.
-LEAST_COVERAGE, LEAST_GAP_COVERAGE = 0.15, 0.5
+# An instrument must report in this share of its station's gaps to inform them.
+LEAST_GAP_COVERAGE = 0.5
 # Time constants in hours: of a neighbour's slow part, of the weather's tendency, and of its level through the day.
 SLOW_HOURS, TENDENCY_HOURS, LEVEL_HOURS = 1.4, 3, 5
 # In units of a station's variance: a ridge that keeps the inverse stable, and a common part that leaves the mean free.

@@ -7,10 +7,9 @@ import numpy as np
 from mcweather.core.arrays import Floats
 from mcweather.methods import grals
 from mcweather.methods.auto import spectral
-from mcweather.methods.auto.features import LEAST_COVERAGE
 from mcweather.methods.auto.prior import kernels
 from mcweather.methods.base import TINY, Problem
-from mcweather.methods.covariates import definition, linearised
+from mcweather.methods.covariates import LEAST_COVERAGE, definition, linearised
 from mcweather.methods.linear import interpolate
 from mcweather.methods.similarity import place_by_resemblance
 
@@ -39,7 +38,7 @@ def complete(problem: Problem, *, prior_weight: float) -> Completion:
     sites = place_by_resemblance(problem.sites, problem.values)
     dense = replace(problem, sites=sites, covariates={}).part(reporting)
     matrices, columns = [dense.values], [np.arange(len(sites))]
-    if name := _related(problem):
+    if name := problem.related:
         other = linearised(definition(problem, name), problem.covariates[name][reporting])
         columns.append(np.flatnonzero(np.isfinite(other).mean(0) > LEAST_COVERAGE))
         matrices.append(other[:, columns[1]])
@@ -59,14 +58,3 @@ def complete(problem: Problem, *, prior_weight: float) -> Completion:
         return interpolate(whole)
 
     return Completion(on_grid(values, 0), on_grid(values - residuals, 0), {name: on_grid(values, 1)} if name else {})
-
-
-def _related(problem: Problem) -> str | None:
-    """The related variable that is most often there during the gaps, if any is."""
-
-    def helps(name: str) -> int:
-        seen = np.isfinite(problem.covariates[name])
-        return int((seen & problem.wanted)[:, seen[problem.reporting].mean(0) > LEAST_COVERAGE].sum())
-
-    best = max((name for name in problem.variable.related if name in problem.covariates), key=helps, default=None)
-    return best if best and helps(best) else None
