@@ -17,7 +17,8 @@ from mcweather.variables import VARIABLES
 SILENCE = slice(100, 112)  # six hours
 
 
-@pytest.fixture(scope="module", params=METHODS)
+# One worker takes each method, so that its fill is made once.
+@pytest.fixture(scope="module", params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in METHODS])
 def method(request, unavailable):
     if request.param == "autoencoder" and not importlib.util.find_spec("torch"):
         unavailable("torch is not installed")
