@@ -20,6 +20,8 @@ NEAREST_WITNESSES = 6
 LIKE_METRES = 300
 # The distance must be this many times the witnesses' median distance from their own middle.
 SPREADS = 5
+# The share of the limit, as a logarithm, by which a wind must pass that of each nearby station.
+ABOVE_EVERY_WITNESS = 0.9
 # An opposite departure excuses one that is up to this many times as large, each over its threshold.
 EXCUSE = 3
 # Lengths of a mean unit vector: the most of the wind's direction, and the least of a turned vane's residual.
@@ -143,12 +145,12 @@ def _beyond_lapse(comparison: Comparison, apart: Floats, metres_higher: Floats) 
 
 
 def _tops_all(comparison: Comparison, sites: Sites, stations: Mask, limit: float) -> Mask:
-    """A sheltered site can have any share of its neighbours' wind, and an island twice that of the most open one."""
+    """A sheltered site can have any share of its neighbours' wind, and an island 2.4 times the most open one's."""
     tops = stations.copy()
     for station in np.flatnonzero(stations):
         others = witnesses(comparison.neighbours, sites, comparison.neighbours.shape[1])[station]
         apart = row_medians(comparison.sound[station] - comparison.sound[others[others >= 0]])
-        tops[station] = not (apart < 0.8 * limit).any()
+        tops[station] = not (apart < ABOVE_EVERY_WITNESS * limit).any()
     return tops
 
 

@@ -400,6 +400,11 @@ def test_the_sensors_of_pernambuco_that_were_never_right(shared):
         assert (series.qc[series.raw > 0] > 0).mean() > 0.95
 
 
+def test_the_wind_of_an_island_is_no_wrong_unit(shared):
+    data = xr.load_dataset(shared / "networks/singapore.nc")[[WIND]].sel(time=slice("2017-02-24", "2017-04-27"))
+    assert not [fault for fault in checked(data).faults if fault.station == "S102"]
+
+
 def test_three_validated_years_pass(shared):
     series = checked(xr.load_dataset(shared / "networks/years/netherlands_years.nc")).series.values()
     assert sum(np.count_nonzero(one.qc) for one in series) < 1e-3 * sum(np.isfinite(one.raw).sum() for one in series)
