@@ -157,26 +157,26 @@ class Variable(BaseModel):
 MELTING = Rest(between=(-0.5, 0.5), hours=48, within=6)
 CALM = Rest(between=(-inf, 0.5), hours=48)
 SATURATION = Rest(between=(95, inf), hours=240)
+_THERMOMETER = Thresholds(
+    step=12,
+    spike=3,
+    frozen_hours=6,
+    movement=2,
+    rest=MELTING,
+    departure=2,
+    offset=0.8,
+    climate=6,
+    lapse=-1,
+    opposes="relative_humidity",
+)
 _TEMPERATURE_EXTREME: dict[str, Any] = {
     "standard_name": "air_temperature",
     "units": "degC",
     "possible": (-90, 60),
     "extreme_of": "air_temperature",
     "related": ("air_temperature",),
-    "tells_weather": False,
-    "checks": Thresholds(
-        step=12,
-        spike=5,
-        frozen_hours=6,
-        movement=2,
-        rest=MELTING,
-        departure=2,
-        offset=0.8,
-        climate=6,
-        lapse=-1,
-        opposes="relative_humidity",
-        margin=1,
-    ),
+    "use_as_predictor": False,
+    "checks": _THERMOMETER.model_copy(update={"spike": 5.0, "margin": 1.0}),
 }
 
 VARIABLES = {
@@ -190,18 +190,7 @@ VARIABLES = {
             aggregation="point",
             possible=(-90, 60),
             related=("relative_humidity", "dew_point_temperature"),
-            checks=Thresholds(
-                step=12,
-                spike=3,
-                frozen_hours=6,
-                movement=2,
-                rest=MELTING,
-                departure=2,
-                offset=0.8,
-                climate=6,
-                lapse=-1,
-                opposes="relative_humidity",
-            ),
+            checks=_THERMOMETER,
         ),
         Variable(
             name="dew_point_temperature",
