@@ -14,11 +14,10 @@ temperature, humidity and wind speed, pooled over five networks. `benchmarks/sta
 """
 
 import numpy as np
-from scipy.linalg import lapack
 
 from mcweather.core.arrays import Floats, Ints
-from mcweather.core.compiled import compiled
 from mcweather.methods.auto.features import Features, Surroundings, standard
+from mcweather.methods.auto.kernel import Points
 from mcweather.methods.base import TINY, Problem
 from mcweather.methods.covariates import smoothed
 
@@ -46,8 +45,8 @@ LEVERAGE_FLOOR = 0.15
 DRIFT, DRIFT_DAYS = 0.012, 9
 MEMORY, MEMORY_HOURS = 0.045, 1.9
 NOISE, USUAL_NOISE_SHARE, LEAST_NOISE = 0.7, 0.25, 0.002
-# The noise that takes an instant without an observation out of the fit, and a floor for the density of observations.
-UNSEEN, LEAST_DENSITY = 1e9, 1e-3
+# A floor for the density of observations.
+LEAST_DENSITY = 1e-3
 # Memory is cut off at this many time constants, as single precision is slow on what is smaller still.
 LONGEST_DECAY = 30
 # The weather near the gaps is most like their own, so those instants are sampled more densely.
@@ -97,23 +96,22 @@ class StationModels:
 
             p = mean + size · K_* K⁻¹ (y − mean) / size,   noise(t) = NOISE (q_t + USUAL_NOISE_SHARE q̄) + LEAST_NOISE
 
-        K is (S, S) and K_* is (rows, S). K_* lacks the short memory, which is left to the kriging of a gap's edges.
+        K is over the instants of the sample that the station has. K_* lacks the short memory, which is left to the
+        kriging of a gap's edges.
         """
-        sample, seen = self.sample, self.problem.observed[self.sample, station]
+        seen, both = np.flatnonzero(self.problem.observed[self.sample, station]), np.r_[self.sample, rows]
         features, mean, size = self.inputs(station, rows, expected)
         if guidance is not None:
-            features.own["guidance"] = standard(guidance[np.r_[sample, rows], None])
-        u, v = (_weighted(features, kernel) for kernel in range(2))
-        covariance = _kernel(u, v, slice(len(sample)), sample, sample, self.drift_and_memory)
-        local = self.local_variance(station, expected, size)
-        noise = NOISE * (local + USUAL_NOISE_SHARE * local[seen].mean()) + LEAST_NOISE
-        covariance[np.diag_indices(len(sample))] += np.where(seen, noise, UNSEEN)
+            features.own["guidance"] = standard(guidance[both, None])
+        points = Points(both, *(_weighted(features, kernel) for kernel in range(2)))
+        known, local = points[seen], self.local_variance(station, expected, size)[seen]
+        target = (self.problem.values[known.instants, station] - mean[known.instants]) / size
+        noise = NOISE * (local + USUAL_NOISE_SHARE * local.mean()) + LEAST_NOISE
         try:
-            root = _cholesky(covariance)
+            weights = known.weights(target, noise, self.drift_and_memory)
         except np.linalg.LinAlgError:
             return expected[rows]  # single precision has run out, on features with wild values
-        weights = lapack.spotrs(root.T, np.nan_to_num((self.problem.values[sample, station] - mean[sample]) / size))[0]
-        return mean[rows] + size * (_kernel(u, v, slice(len(sample), None), rows, sample, self.drift) @ weights)
+        return mean[rows] + size * points[len(self.sample) :].times(known, weights, self.drift)
 
 
 def neighbour_shares(features: Features, kernel: int) -> Floats:
@@ -132,30 +130,3 @@ def _weighted(features: Features, kernel: int) -> Floats:
     columns = [values * WEIGHTS[name][kernel] for name, values in features.own.items()]
     columns += [values * (share * WEIGHTS[name][kernel]) for name, values in features.by_neighbour.items()]
     return np.hstack(columns, dtype=np.float32, casting="same_kind")
-
-
-def _kernel(u: Floats, v: Floats, part: slice, instants: Ints, sample: Ints, by_lag: Floats) -> Floats:
-    """k without its noise, between the features' rows `part` at `instants` and their first rows at `sample`."""
-    length, known = (v**2).sum(1, keepdims=True), slice(len(sample))
-    ones = np.ones_like(length)
-    # Extended so that one matrix product gives 1 + u·u', and another 1 + ‖v − v'‖².
-    u, left, right = np.hstack([u, ones]), np.hstack([-2 * v, length + 1, ones]), np.hstack([v, ones, length])
-    product = u[part] @ u[known].T.copy()
-    _combine(product, left[part] @ right[known].T, instants, sample, by_lag)
-    return product
-
-
-@compiled(fastmath=True, error_model="numpy")
-def _combine(linear: Floats, reach: Floats, instants: Ints, sample: Ints, by_lag: Floats) -> None:
-    one = np.float32(1)
-    for row in range(len(linear)):
-        for column in range(len(sample)):
-            linear[row, column] *= one + one / np.sqrt(max(reach[row, column], one))
-        for column in range(len(sample)):
-            linear[row, column] += by_lag[abs(instants[row] - sample[column])]
-
-
-@compiled()
-def _cholesky(matrix: Floats) -> Floats:
-    """NumPy's works in double precision, and SciPy's keeps other threads waiting."""
-    return np.linalg.cholesky(matrix)
