@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -66,7 +67,7 @@ class Stations:
     def ids(self) -> list[str]:
         return self.table["station"].unique().tolist()
 
-    @property
+    @cached_property
     def references(self) -> list[str]:
         """The stations that are checked and learned from, but neither filled nor published."""
         marked = np.zeros(len(self), bool)
@@ -102,9 +103,13 @@ class Stations:
 
     def latest(self, at: Any = None) -> pd.DataFrame:
         """By id, the last site that each station had reached `at` that time; else its first."""
-        reached = self.table if at is None else self.table[~(self.table["start"] > at)]
-        sites = pd.concat([self.table[::-1], reached]).drop_duplicates("station", keep="last")
-        return sites.set_index("station").drop(columns=["start", "end"])
+        ahead = np.zeros(len(self), bool) if at is None else self.table["start"].to_numpy() > np.datetime64(at, "us")
+        rows = np.r_[np.arange(len(self))[::-1], np.flatnonzero(~ahead)]
+        return self._by_id.take(rows[~self._by_id.index[rows].duplicated(keep="last")])
+
+    @cached_property
+    def _by_id(self) -> pd.DataFrame:
+        return self.table.set_index("station").drop(columns=["start", "end"])
 
     def coords(self, ids: Sequence[str] | np.ndarray, at: Any = None) -> dict[str, Any]:
         """A dataset's coordinates over `station`."""

@@ -1,5 +1,6 @@
 """List the gaps of a result."""
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -32,7 +33,8 @@ def find_gaps(result: xr.Dataset) -> pd.DataFrame:
     tables = []
     for name in series_names(result):
         absent, reasons = result[f"{name}_status"].values != Status.OBSERVED, result[f"{name}_reason"].values
-        for reason in Reason:
+        # Each table has a price, and most reasons do not occur.
+        for reason in map(Reason, np.union1d(reasons[absent], [Reason.NONE]).tolist()):
             column, first, length = runs(absent & (reasons == reason))
             stretch = {
                 "station": result.station.values[column],

@@ -80,7 +80,7 @@ class Surroundings:
 
     def __init__(self, problem: Problem, values: Floats, others: list[Instrument], sample: Ints) -> None:
         self.problem, self.others, self.hour = problem, others, problem.steps_per_hour
-        self.values = x = (values - values.mean(0)).astype(np.float32)
+        self.values = x = (values - values.mean(0)).astype(np.float32, order="C")
         self.slow = smoothed(x, SLOW_HOURS * self.hour)
         self.change, self.ahead = x - past_mean(x, self.hour), future_mean(x, self.hour) - x
         anomalies, identity = x[sample] - x[sample].mean(1, keepdims=True), np.eye(len(problem.sites))
@@ -122,14 +122,14 @@ class Surroundings:
         columns["tendency"] = [(base - past_mean(base, TENDENCY_HOURS * self.hour))[rows]]
         columns["coming"] = [(future_mean(base, self.hour) - base)[rows]]
         columns["level"], columns["swing"] = [level], [base[rows] - level]
+        gaps = np.flatnonzero(self.problem.wanted[:, station])
         for other in self.others:
-            share, there = weights * other.present, other.values[rows]
+            share, there = weights * other.present, other.values.take(rows, 0)
             if not share.any():
                 continue
             local = there @ (share / share.sum())
             columns["weather"].append(local)
-            in_gaps = other.observed[self.problem.wanted[:, station], station]
-            if other.present[station] and in_gaps.mean() > LEAST_GAP_COVERAGE:
+            if other.present[station] and other.observed[gaps, station].mean() > LEAST_GAP_COVERAGE:
                 columns["related" if other.related else "instruments"].append(there[:, station] - local)
                 if other.related:
                     by_neighbour["related_nearby"] = standard(there[:, near] - local[:, None]) * other.present[near]
@@ -140,4 +140,4 @@ class Surroundings:
 
 def standard(columns: Floats) -> Floats:
     centred = columns - columns.mean(0)
-    return centred / (centred.std(0) + TINY_SINGLE)
+    return centred / (np.sqrt(np.einsum("i...,i...->...", centred, centred) / len(centred)) + TINY_SINGLE)

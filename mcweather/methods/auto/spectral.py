@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
 from mcweather.core.arrays import Floats, Ints, Mask
+from mcweather.core.parallel import cores
 from mcweather.methods.auto.prior import Kernel, Prior, likeliest
 from mcweather.methods.base import TINY, TINY_SINGLE
 from mcweather.methods.covariates import distrust
@@ -45,12 +46,12 @@ class Precision:
 
     def by_band(self, values: Floats, matrices: list[Floats], weight: Floats | float) -> Floats:
         """Dᵀ (weight · (D values) M_b), with the matrix M_b for each band."""
-        coefficients = fft.dct(values, axis=0, norm="ortho")
+        coefficients = fft.dct(values, axis=0, norm="ortho", workers=cores())
         product = np.empty_like(coefficients)
         for (first, stop), matrix in zip(pairwise(self.bounds), matrices, strict=True):
             np.matmul(coefficients[first:stop], matrix, out=product[first:stop])
         product *= weight
-        return fft.idct(product, axis=0, norm="ortho", overwrite_x=True)
+        return fft.idct(product, axis=0, norm="ortho", overwrite_x=True, workers=cores())
 
     def apply(self, values: Floats) -> Floats:
         """Q times `values`."""
@@ -89,14 +90,14 @@ def complete(
     values, missing = (start[rows] - offset).astype(np.float32), missing[rows]
     cycle, fit_cycle = _daily_cycle(days[rows])
     bounds = np.unique(np.r_[0, np.geomspace(min(SLOWEST_BAND, len(rows)), len(rows), BANDS).round().astype(int)])
-    stations = int(site.max()) + 1
+    stations, noise = int(site.max()) + 1, distrust(missing)
     priors: list[Prior] = []
     for iterations in ITERATIONS:
         anomalies = values - cycle @ (fit_cycle @ values)
         spectrum, samples, counts = _band_covariances(anomalies, bounds, stations)
         priors = priors or [Prior(likeliest(kernels, one[:stations, :stations]), site, variable) for one in samples]
         precisions = [
-            _precision(sample, count, prior, prior_weight * len(site), distrust(missing))
+            _precision(sample, count, prior, prior_weight * len(site), noise)
             for sample, count, prior in zip(samples, counts, priors, strict=True)
         ]
         learned = Precision(bounds, spectrum, precisions)
@@ -161,7 +162,7 @@ def _towards_conditional_mean(learned: Precision, anomalies: Floats, missing: Ma
 
     By conjugate gradients, preconditioned with a chain along each gap.
     """
-    change = np.zeros_like(anomalies)
+    change = np.zeros(anomalies.shape, anomalies.dtype)
     column, row = np.nonzero(missing.T)
     if not len(row):
         return change
@@ -170,9 +171,11 @@ def _towards_conditional_mean(learned: Precision, anomalies: Floats, missing: Ma
     # One spare element, as LAPACK's wrapper refuses a system of size one.
     chains = lapack.dpttrf(np.r_[(level + 2 * link)[column], 1], -link[column] * joined)[:2]
 
+    cells = np.ravel_multi_index((row, column), change.shape)
+
     def system(x: Floats) -> Floats:
-        change[row, column] = x
-        return learned.apply(change)[row, column].astype(float)
+        change.put(cells, x)
+        return learned.apply(change).take(cells).astype(float)
 
     def precondition(x: Floats) -> Floats:
         return lapack.dpttrs(*chains, np.r_[x, 0])[0][:-1]
