@@ -1,4 +1,13 @@
-"""Whether a shift of a sensor's residual is more than its weather does."""
+"""Whether a shift of a sensor's residual is more than its weather does.
+
+A stretch is compared with the weeks on either side, and is a fault if all of these hold:
+
+- It is off by the variable's `offset` or `ratio`, and by more if it lasts under a week: 2.6 times as much for one day.
+- It stands out from the station's own weather by about 5 standard deviations, and by 7.5 or more for one day. What goes
+  with the variable's level, the wind's direction or the `opposes` variable is taken out first, so foehn passes.
+- It remains whichever neighbour is left out.
+- If it is long, it begins or ends in a step, or is a large drift. The seasons move stations too.
+"""
 
 from dataclasses import dataclass
 from typing import Self

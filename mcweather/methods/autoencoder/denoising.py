@@ -3,6 +3,9 @@
 It is told which inputs are missing, loses further ones in training, and is scored on those alone, so that copying
 earns nothing. Several members train side by side, each kept from some rows; their error on those rows chooses, for
 each column, how far into the training its estimates are taken.
+
+Each member has a linear code of `width` units and one residual layer. It is trained by AdamW, on the squared error of
+the standardised numbers and the softmax cross-entropy of each categorical column.
 """
 
 from collections.abc import Iterator, Sequence

@@ -39,7 +39,11 @@ def impute_table(
     """Estimate the missing cells of a table of numbers, dates and categories. Needs torch.
 
     Numbers, dates and durations are continuous, and their estimates stay within the observed range. Text, booleans,
-    categoricals and columns of 0 and 1 take one of their observed values.
+    categoricals and columns of 0 and 1 take one of their 100 commonest values.
+
+    Integers stay whole, dates keep their column's step, and a constant column takes its constant. Infinities are kept,
+    and not learned from. A complete date column gives the time of day and of year to the others. A long table is
+    learned from a sample of its rows. The caller's random state and thread count are left as they were.
 
     Parameters
     ----------
