@@ -2,6 +2,7 @@
 
     python benchmarks/night.py --stations 50
     python benchmarks/night.py --stations 50 --longer 12
+    python benchmarks/night.py --stations 50 --background
     python benchmarks/night.py --stations 1000 --database postgresql
     python benchmarks/night.py --stations 50 --backfill --weeks 40 --method grals
 
@@ -40,6 +41,7 @@ from mcweather.store.deliveries import store_delivery
 from mcweather.store.network import NetworkStore
 
 sys.path.append(str(Path(__file__).resolve().parents[1]))
+from tests.modelled import model_of
 from tests.postgres import throwaway_postgres
 
 VARIABLES = [
@@ -72,11 +74,12 @@ sources = [{{ path = "incoming" }}]
 
 
 def configure(folder: Path, method: str) -> Network:
-    (folder / "mcweather.toml").write_text(CONFIG.format(method=method))
+    background = 'background.path = "model.nc"\n' * (folder / "model.nc").exists()
+    (folder / "mcweather.toml").write_text(CONFIG.format(method=method) + background)
     return load_config(folder / "mcweather.toml").network()
 
 
-def prepare(folder: Path, stations: int, weeks: int, longer: int, for_backfill: bool) -> None:
+def prepare(folder: Path, stations: int, weeks: int, longer: int, for_backfill: bool, background: bool) -> None:
     simulation = simulate(stations, 7 * weeks, start=END - timedelta(weeks=weeks), variables=VARIABLES)
     simulation.stations.to_csv(folder / "stations.csv", index=False)
     data = simulation.observed.reset_coords(drop=True)
@@ -97,6 +100,8 @@ def prepare(folder: Path, stations: int, weeks: int, longer: int, for_backfill: 
             with store.database.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
                 connection.exec_driver_sql("VACUUM ANALYZE")
     data.isel(time=slice(-DAY, None)).to_dataframe().dropna(how="all").to_csv(folder / "incoming" / "today.csv")
+    if background:
+        model_of(simulation.truth.isel(time=slice(5, None, 6))).to_netcdf(folder / "model.nc")
 
 
 def seed(store: NetworkStore, week: xr.Dataset, with_series: bool) -> None:
@@ -146,6 +151,7 @@ def main() -> None:
     parser.add_argument("--weeks", type=int, default=9, help="eight of history and the trailing one")
     parser.add_argument("--longer", type=int, default=1, help="make the store this many times as long")
     parser.add_argument("--method", default="auto")
+    parser.add_argument("--background", action="store_true", help="with hourly model data of every variable")
     parser.add_argument("--backfill", action="store_true", help="time a backfill of all the weeks instead of a night")
     given = parser.parse_args()
     with ExitStack() as stack:
@@ -155,7 +161,9 @@ def main() -> None:
             server = stack.enter_context(throwaway_postgres(fsync="on", shared_buffers="1GB", max_wal_size="4GB"))
             os.environ["BENCHMARK_DATABASE"] = server.create_database()
         fresh = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1))
-        fresh.submit(prepare, folder, given.stations, given.weeks, given.longer, given.backfill).result()
+        fresh.submit(
+            prepare, folder, given.stations, given.weeks, given.longer, given.backfill, given.background
+        ).result()
         wall, cpu, peak = fresh.submit(measure, folder, given.method, given.backfill).result()
     print(
         f"{'A backfill' if given.backfill else 'A night'} of {given.stations:,} stations and {len(VARIABLES)} "

@@ -15,6 +15,7 @@ from mcweather.core.columns import as_numbers, as_text, as_times
 from mcweather.core.messages import format_list
 from mcweather.core.observations import Observations
 from mcweather.core.readings import Form
+from mcweather.core.result import with_ids
 from mcweather.core.sites import KM_PER_DEGREE, Sites
 from mcweather.core.stations import POSITION
 from mcweather.errors import InputError
@@ -62,8 +63,7 @@ def _with_our_axes(data: xr.Dataset, place: str) -> xr.Dataset:
     if "valid_time" in data.dims:
         data = data.drop_vars("time", errors="ignore")
     data = data.rename({theirs: ours for theirs, ours in NAMES.items() if theirs in data and ours not in data})
-    if "station_id" in data.variables and "station" not in data.coords:
-        data = data.assign_coords(station=data["station_id"])
+    data = with_ids(data)
     if "station" in data.coords and "station" not in data.dims and not data["station"].ndim:
         data = data.expand_dims("station")
     if "time" not in data.indexes:

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from mcweather.core.result import with_ids
 from mcweather.core.wording import with_units
 from mcweather.variables import Variable
 
@@ -105,7 +106,7 @@ def sensor_faults(result: xr.Dataset) -> pd.DataFrame:
     >>> sensor_faults(mcweather.fill(data, method="linear"))[["station", "kind", "description"]].values.tolist()
     [['S001', 'offset', 'reads 4.0 hPa high since 24 April']]
     """
-    ids = set(result["station_id" if "station_id" in result.variables else "station"].values.astype(str).ravel())
+    ids = set(with_ids(result)["station"].values.astype(str).ravel())
     times, rows = result["time"].values.ravel(), []
     for fault in from_attributes(result.attrs) if len(times) else ():
         if fault.station in ids and fault.variable in result and fault.overlaps(times.min(), times.max()):

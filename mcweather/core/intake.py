@@ -14,7 +14,7 @@ from mcweather.core.arrays import Floats, Ints
 from mcweather.core.columns import as_numbers, as_text, as_times, text_ids
 from mcweather.core.messages import format_list, quote
 from mcweather.core.readings import READING, Form, Timeline, in_order
-from mcweather.core.result import FIELDS, GRID, is_own, not_observed
+from mcweather.core.result import FIELDS, GRID, is_own, not_observed, with_ids
 from mcweather.core.series import Series
 from mcweather.core.stations import POSITION
 from mcweather.errors import InputError
@@ -164,8 +164,7 @@ def _by_variable(names: list[str], known: Mapping[str, Variable]) -> tuple[dict[
 
 
 def _of_dataset(data: xr.Dataset, known: Mapping[str, Variable]) -> Intake:
-    if "station" not in data.coords and "station_id" in data.variables:
-        data = data.assign_coords(station=data["station_id"]).drop_vars("station_id")
+    data = with_ids(data)
     if "station" in data.coords and "station" not in data.dims and data["station"].ndim == 0:
         data = data.expand_dims("station")
     if not set(GRID) <= set(data.dims) or "time" not in data.coords or not all(data.sizes[dim] for dim in GRID):

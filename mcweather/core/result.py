@@ -65,6 +65,15 @@ def series_names(result: xr.Dataset) -> list[str]:
     return [str(name) for name in result.data_vars if f"{name}_status" in result]
 
 
+def with_ids(data: xr.Dataset) -> xr.Dataset:
+    """With the stations' ids as `station`. A NetCDF file keeps them in `station_id`."""
+    if "station_id" in data.dims:
+        return data.drop_vars("station", errors="ignore").rename(station_id="station")
+    if "station_id" in data.variables and "station" not in data.coords:
+        return data.assign_coords(station=data["station_id"].variable).drop_vars("station_id")
+    return data
+
+
 def matrix(result: xr.Dataset, name: str) -> np.ndarray:
     return result[name].transpose(*GRID).to_numpy()
 

@@ -12,10 +12,10 @@ the weather: a town is warmest on calm, clear nights. What is left is kriged fro
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import solve_triangular
 from scipy.ndimage import maximum_filter1d
 
 from mcweather.core.arrays import Floats, Ints, Mask
+from mcweather.core.compiled import compiled
 from mcweather.core.runs import runs
 from mcweather.core.solar import is_night
 from mcweather.methods.auto.features import standard
@@ -24,6 +24,7 @@ from mcweather.methods.auto.station import sample_rows
 from mcweather.methods.auto.sunlight import sky
 from mcweather.methods.base import TINY, TINY_VARIANCE, Estimate, Problem
 from mcweather.methods.covariates import definition, future_mean, linearised, past_mean, smoothed
+from mcweather.methods.gaussian import Process
 from mcweather.methods.linear import interpolate
 from mcweather.variables import Variable
 
@@ -83,19 +84,31 @@ def _posterior(problem: Problem, model: Floats, departure: Floats) -> tuple[Floa
     periodic = np.exp(-2 * (np.sin(np.pi * lag) / CYCLE_WIDTH) ** 2)
     timely = LEVEL + periodic * (CYCLE + SPELL * np.exp(-lag / SPELL_DAYS)) + MEMORY * np.exp(-24 * lag / MEMORY_HOURS)
 
-    def kernel(rows: Ints) -> Floats:
-        apart = np.abs(rows[:, None] - sample)
-        return timely[apart] + x[rows] @ x[sample].T + periodic[apart] * (w[rows] @ w[sample].T)
-
-    root, mean = np.linalg.cholesky(kernel(sample) + NOISE * np.eye(len(sample))), departure[sample].mean()
-    whitened = solve_triangular(root, departure[sample] - mean, lower=True)
-    weights, rows = solve_triangular(root.T, whitened), np.arange(len(model))
+    rows = np.arange(len(model))
     knots = np.union1d(rows[::spacing], sample)
-    expected = np.concatenate([kernel(part) @ weights for part in np.array_split(knots, len(knots) // INSTANTS + 1)])
     inside = knots[maximum_filter1d(problem.wanted[:, 0], 2 * spacing + 1)[knots]]
-    explained = (solve_triangular(root, kernel(inside).T, lower=True) ** 2).sum(0)
-    left = (timely[0] + (x[inside] ** 2).sum(1) + (w[inside] ** 2).sum(1) - explained).clip(0)
-    return mean + np.interp(rows, knots, expected), np.mean(whitened**2) * np.interp(rows, inside, left)
+    instants, at_knots = np.r_[sample, knots, inside], slice(len(sample), len(sample) + len(knots))
+    x, w, timely, periodic = (each.astype(np.float32) for each in (x[instants], w[instants], timely, periodic))
+
+    def kernel(these: slice, others: slice) -> Floats:
+        block = x[these] @ x[others].T
+        _combine(block, w[these] @ w[others].T, instants[these], instants[others], timely, periodic)
+        return block
+
+    process, mean = Process(kernel, np.full(len(sample), NOISE)), departure[sample].mean()
+    target, in_gaps = departure[sample] - mean, slice(at_knots.stop, None)
+    left = timely[0] + (x[in_gaps] ** 2).sum(1) + (w[in_gaps] ** 2).sum(1) - process.explained(in_gaps)
+    variance = np.mean(process.whitened(target) ** 2) * np.interp(rows, inside, left.clip(0))
+    return mean + np.interp(rows, knots, process.mean(target, at_knots)), variance
+
+
+@compiled(fastmath=True)
+def _combine(linear: Floats, cyclic: Floats, rows: Ints, columns: Ints, timely: Floats, periodic: Floats) -> None:
+    """Turn x·x' into k without its noise, given w·w' and both sides' instants."""
+    for row in range(len(rows)):
+        for column in range(len(columns)):
+            lag = np.uint64(abs(rows[row] - columns[column]))
+            linear[row, column] += timely[lag] + periodic[lag] * cyclic[row, column]
 
 
 def _sample(problem: Problem, known: Mask, spacing: int) -> Ints:
@@ -103,7 +116,8 @@ def _sample(problem: Problem, known: Mask, spacing: int) -> Ints:
     seen = replace(problem, values=np.where(known[:, None], problem.values, np.nan))
     _, first, length = runs(problem.wanted)
     longest = np.argsort(-length, kind="stable")[:MOST_EDGES]
-    edges = np.intersect1d(np.r_[first[longest] - 1, (first + length)[longest]], np.flatnonzero(known))
+    edges = np.r_[first[longest] - 1, (first + length)[longest]]
+    edges = edges[np.r_[known, False][edges]]
     return np.union1d(sample_rows(seen, min(INSTANTS, known.sum() // spacing + 1)), edges)
 
 

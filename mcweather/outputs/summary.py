@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from mcweather.core.attributes import described_variable
-from mcweather.core.result import CREDIT, GRID, series_names, step_of
+from mcweather.core.result import CREDIT, GRID, series_names, step_of, with_ids
 from mcweather.errors import InputError
 from mcweather.outputs.aggregate_layout import aggregate_attributes, aggregate_fields
 from mcweather.outputs.aggregates import aggregate
@@ -92,13 +92,10 @@ def summarise(
 
 
 def _on_its_grid(result: xr.Dataset) -> xr.Dataset:
-    """With the ids as `station`, which a file keeps in `station_id`, and with its step."""
+    """With the ids as `station`, and with its step."""
     if not isinstance(result, xr.Dataset) or not series_names(result):
         raise InputError("There is no NAME_status to tell estimates from observations. Pass a result of `fill`.")
-    if "station_id" in result.dims:
-        result = result.drop_vars("station", errors="ignore").rename(station_id="station")
-    elif "station_id" in result.variables:
-        result = result.assign_coords(station=result["station_id"].variable).drop_vars("station_id")
+    result = with_ids(result)
     if "station" not in result.dims and "station" in result.coords:
         along = {name: ("station", [x.item()]) for name, x in result.coords.items() if not x.dims and name != "station"}
         result = result.expand_dims("station").assign_coords(along)

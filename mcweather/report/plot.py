@@ -13,6 +13,7 @@ from matplotlib.patches import Patch
 from scipy.ndimage import binary_dilation
 
 from mcweather.core import messages
+from mcweather.core.result import with_ids
 from mcweather.core.wording import title_of
 from mcweather.errors import InputError
 from mcweather.evaluation.scores import NORMAL_90
@@ -35,7 +36,7 @@ def series(
     Parameters
     ----------
     result : xarray.Dataset
-        As `mcweather.fill` returns it.
+        As `mcweather.fill` returns it, or an opened NetCDF file.
     variable, station : str
     settings : FillSettings, optional
         Those of the fill, if it had any.
@@ -48,6 +49,7 @@ def series(
     >>> result = mcweather.fill(simulate(stations=5, days=2, variables=["air_temperature"]).observed)
     >>> ax = mcweather.plot.series(result, "air_temperature", "S001")
     """
+    result = with_ids(result)
     chosen, ids = _variable(result, variable, settings), result["station"].to_numpy().astype(str).tolist()
     column = ids.index(*messages.chosen(str(station), ids, "The result has no station"))
     one = result.isel(station=column)
@@ -89,7 +91,7 @@ def availability(result: xr.Dataset, variable: str, *, ax: Axes | None = None) -
     Parameters
     ----------
     result : xarray.Dataset
-        As `mcweather.fill` returns it.
+        As `mcweather.fill` returns it, or an opened NetCDF file.
     variable : str
     ax : matplotlib.axes.Axes, optional
 
@@ -100,6 +102,7 @@ def availability(result: xr.Dataset, variable: str, *, ax: Axes | None = None) -
     >>> result = mcweather.fill(simulate(stations=5, days=2, variables=["air_temperature"]).observed)
     >>> ax = mcweather.plot.availability(result, "air_temperature")
     """
+    result = with_ids(result)
     chosen = _variable(result, variable, None)
     states, labels = appearance.states_of(result, variable), appearance.station_labels(result)
     stride = ceil(len(states) / MOST_COLUMNS)
@@ -130,7 +133,7 @@ def graph(result: xr.Dataset, *, settings: FillSettings | None = None, ax: Axes 
     Parameters
     ----------
     result : xarray.Dataset
-        As `mcweather.fill` returns it.
+        As `mcweather.fill` returns it, or an opened NetCDF file.
     settings : FillSettings, optional
         Those of the fill, if it had any.
     ax : matplotlib.axes.Axes, optional
@@ -142,6 +145,7 @@ def graph(result: xr.Dataset, *, settings: FillSettings | None = None, ax: Axes 
     >>> result = mcweather.fill(simulate(stations=5, days=2, variables=["air_temperature"]).observed)
     >>> ax = mcweather.plot.graph(result)
     """
+    result = with_ids(result)
     layout = station_map(result, settings)
     if not layout.sites.located.any():
         raise InputError("No station has coordinates, so there is no map to draw. Give the data `lat` and `lon`.")

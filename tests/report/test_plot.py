@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+import xarray as xr
 from matplotlib import pyplot
 
 from mcweather.errors import InputError
+from mcweather.outputs.netcdf import write_netcdf
 from mcweather.report import plot
 
 
@@ -22,6 +24,18 @@ def test_series_breaks_at_a_gap_and_sets_estimates_apart(spelled):
     np.testing.assert_allclose(lines["Estimated"], [np.nan, 0.1, 0.2, 0.3, np.nan, np.nan, np.nan])
     assert lines["Rejected"][2] == ax.get_ylim()[1] < 1
     assert ax.get_ylabel() == "Air temperature (°C)"
+
+
+def test_an_opened_file_is_plotted_under_its_ids(spelled, tmp_path):
+    write_netcdf(spelled(air_temperature=["..f", "..."]), tmp_path / "filled.nc")
+    opened = xr.load_dataset(tmp_path / "filled.nc")
+    lines = {line.get_label(): line.get_ydata() for line in plot.series(opened, "air_temperature", "s01").lines}
+    np.testing.assert_allclose(lines["Observed"], [10, 10.1, 10.2])
+    assert [label.get_text() for label in plot.availability(opened, "air_temperature").get_yticklabels()] == [
+        "s00",
+        "s01",
+    ]
+    assert [label.get_text() for label in plot.graph(opened).texts] == ["s00", "s01"]
 
 
 def test_availability_shows_one_missing_value_in_a_long_record(spelled):

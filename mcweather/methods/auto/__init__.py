@@ -78,11 +78,9 @@ def _refined(problem: Problem, options: Options) -> Estimate:
     modelled = len(problem.sites) > 1 and options.station_weight > 0
     others = list(instruments(problem, completion.related)) if modelled else []
     models = StationModels(problem, Surroundings(problem, completion.values, others, sample), sample)
-    guided: dict[int, Floats] = {}
-    for at in stations.tolist() if len(problem.sites) > 1 else ():
-        if (change := guidance.correction(models.surroundings, at, completion.expected[:, at])) is not None:
-            completion.expected[:, at] += change
-            guided[at] = change
+    guided = dict(guidance.corrections(models.surroundings, stations, completion.expected))
+    for at, change in guided.items():
+        completion.expected[:, at] += change
     loo_residuals = problem.values - completion.expected
     covariances = autocovariances(loo_residuals[:, stations], problem.steps_per_hour)
     errors = ErrorVariance(problem, completion.values, loo_residuals, models.surroundings.precision)

@@ -1,8 +1,10 @@
 """What a background adds to the network's prediction: it knows how the weather differs between far stations."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from mcweather.core.arrays import Floats
+from mcweather.core.arrays import Floats, Ints, Mask
 from mcweather.methods.auto.features import Surroundings
 from mcweather.methods.base import TINY
 from mcweather.methods.similarity import ratio
@@ -14,25 +16,35 @@ FOLDS, BLOCK_DAYS = 4, 2
 RIDGE = 0.01
 
 
-def correction(surroundings: Surroundings, station: int, expected: Floats) -> Floats | None:
-    """(T,): the regression of y − g on b − g, and on b minus its mean at the neighbours. g is `expected`."""
+def corrections(surroundings: Surroundings, stations: Ints, expected: Floats) -> Iterator[tuple[int, Floats]]:
+    """Where it helps, (T,): the regression of y − g on b − g, and on b minus its mean at the neighbours.
+
+    g is `expected` (T, N).
+    """
     problem = surroundings.problem
-    if (model := problem.background.get(problem.variable.name)) is None:
-        return None
-    weights, own = surroundings.weights(station), model[:, station]
-    around = ratio(np.nan_to_num(model) @ weights, np.isfinite(model) @ weights)
-    x, residual = np.column_stack([own - expected, own - around]), problem.values[:, station] - expected
-    x = x[:, np.isfinite(x).any(0)]
-    known = np.isfinite(x.sum(1) + residual)
-    fold = (problem.days // BLOCK_DAYS % FOLDS)[known]
-    if not x.size or len(np.unique(fold)) < FOLDS:
-        return None
-    x, residual = np.nan_to_num(x - x[known].mean(0)), residual[known] - residual[known].mean()
-    seen = x[known]
+    if (model := problem.background.get(problem.variable.name)) is None or len(problem.sites) < 2:
+        return
+    weights = np.array([surroundings.weights(station) for station in stations], float)
+    means = ratio(weights @ np.nan_to_num(model.T), weights @ np.isfinite(model.T).astype(float))
+    fold = (problem.days // BLOCK_DAYS % FOLDS).astype(int)
+    for station, around in zip(stations.tolist(), means, strict=True):
+        own, network = model[:, station], expected[:, station]
+        x = np.array([own - network, own - around])
+        if (change := _regression(x[np.isfinite(x).any(1)], problem.values[:, station] - network, fold)) is not None:
+            yield station, change
 
-    def fitted(rows: Floats | slice) -> Floats:
-        gram = seen[rows].T @ seen[rows]
-        return np.linalg.solve(gram + np.diag(RIDGE * np.diag(gram) + TINY), seen[rows].T @ residual[rows])
 
-    left = sum(((residual[fold == at] - seen[fold == at] @ fitted(fold != at)) ** 2).sum() for at in range(FOLDS))
-    return x @ fitted(slice(None)) if left < (1 - LEAST_GAIN) * (residual**2).sum() else None
+def _regression(x: Floats, residual: Floats, fold: Ints) -> Floats | None:
+    """On the rows of x (predictors, T)."""
+    known = np.isfinite(x.sum(0) + residual)
+    if not len(x) or np.count_nonzero(np.bincount(fold := fold[known])) < FOLDS:
+        return None
+    x = np.nan_to_num(x - x.compress(known, 1).mean(1, keepdims=True))
+    seen, residual = x.compress(known, 1), residual[known] - residual[known].mean()
+
+    def fitted(chosen: Mask | bool) -> Floats:
+        gram = (taken := seen * chosen) @ seen.T
+        return np.linalg.solve(gram + np.diag(RIDGE * np.diag(gram) + TINY), taken @ residual)
+
+    left = sum(((residual - fitted(fold != at) @ seen) ** 2) @ (fold == at) for at in range(FOLDS))
+    return fitted(True) @ x if left < (1 - LEAST_GAIN) * (residual**2).sum() else None

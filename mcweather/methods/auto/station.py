@@ -16,10 +16,11 @@ temperature, humidity and wind speed, pooled over five networks. `benchmarks/sta
 import numpy as np
 
 from mcweather.core.arrays import Floats, Ints
+from mcweather.core.compiled import compiled
 from mcweather.methods.auto.features import Features, Surroundings, standard
-from mcweather.methods.auto.kernel import Points
 from mcweather.methods.base import TINY, Problem
 from mcweather.methods.covariates import smoothed
+from mcweather.methods.gaussian import Process
 
 # Each pair below holds the value for the linear kernel, then that for the radial one.
 WEIGHTS = {
@@ -103,15 +104,23 @@ class StationModels:
         features, mean, size = self.inputs(station, rows, expected)
         if guidance is not None:
             features.own["guidance"] = standard(guidance[both, None])
-        points = Points(both, *(_weighted(features, kernel) for kernel in range(2)))
-        known, local = points[seen], self.local_variance(station, expected, size)[seen]
-        target = (self.problem.values[known.instants, station] - mean[known.instants]) / size
-        noise = NOISE * (local + USUAL_NOISE_SHARE * local.mean()) + LEAST_NOISE
+        order = np.r_[seen, len(self.sample) : len(both)]
+        u, v = (_weighted(features, kernel)[order] for kernel in range(2))
+        known, instants, lengths = self.sample[seen], both[order], np.einsum("ij,ij->i", v, v)
+
+        def kernel(these: slice, others: slice) -> Floats:
+            block, by_lag = u[these] @ u[others].T, self.drift_and_memory if these.start < len(seen) else self.drift
+            inner = v[these] @ v[others].T
+            _combine(block, inner, lengths[these], lengths[others], instants[these], instants[others], by_lag)
+            return block
+
+        local = self.local_variance(station, expected, size)[seen]
         try:
-            weights = known.weights(target, noise, self.drift_and_memory)
+            process = Process(kernel, NOISE * (local + USUAL_NOISE_SHARE * local.mean()) + LEAST_NOISE)
         except np.linalg.LinAlgError:
             return expected[rows]  # single precision has run out, on features with wild values
-        return mean[rows] + size * points[len(self.sample) :].times(known, weights, self.drift)
+        target = (self.problem.values[known, station] - mean[known]) / size
+        return mean[rows] + size * process.mean(target, slice(len(seen), len(order)))
 
 
 def neighbour_shares(features: Features, kernel: int) -> Floats:
@@ -130,3 +139,17 @@ def _weighted(features: Features, kernel: int) -> Floats:
     columns = [values * WEIGHTS[name][kernel] for name, values in features.own.items()]
     columns += [values * (share * WEIGHTS[name][kernel]) for name, values in features.by_neighbour.items()]
     return np.hstack(columns, dtype=np.float32, casting="same_kind")
+
+
+@compiled(fastmath=True, error_model="numpy")
+def _combine(
+    linear: Floats, inner: Floats, lengths: Floats, others: Floats, rows: Ints, columns: Ints, by_lag: Floats
+) -> None:
+    """Turn u·u' into k without its noise, given v·v', and both sides' ‖v‖² and instants."""
+    one, two = np.float32(1), np.float32(2)
+    for row in range(len(rows)):
+        for column in range(len(columns)):
+            reach = one + lengths[row] + others[column] - two * inner[row, column]
+            linear[row, column] = (one + linear[row, column]) * (one + one / np.sqrt(max(reach, one)))
+        for column in range(len(columns)):
+            linear[row, column] += by_lag[np.uint64(abs(rows[row] - columns[column]))]
