@@ -1,6 +1,6 @@
 """Cut a fill into jobs of one variable, tile and window each, and put their estimates together."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -23,6 +23,7 @@ from mcweather.filling.windows import WEEK_DAYS, Window, context, windows
 from mcweather.flags import Reason
 from mcweather.methods.base import Problem, load_method
 from mcweather.methods.departure import informants
+from mcweather.variables import Variable
 
 # Takes the estimates so far, the problem, the cells that no other station informs, and the sites in the network.
 Stage = Callable[[Draft, Problem, Mask, Ints], None]
@@ -45,6 +46,11 @@ def site_groups(columns: SiteColumns, size: int) -> tuple[Floats, list[Ints]]:
     return points, [np.flatnonzero(np.isin(columns.station, core)) for core in tiles.cores(points[latest], size)]
 
 
+def slowest_first(variables: Iterable[Variable]) -> list[str]:
+    """Their names, in the order that keeps every core busy to the end. A direction is fitted twice."""
+    return [each.name for each in sorted(variables, key=lambda each: {"direction": 0, "amount": 2}.get(each.kind, 1))]
+
+
 class Jobs:
     """The fill of a network by one method."""
 
@@ -59,7 +65,8 @@ class Jobs:
         """Estimates of each variable in `rows`, for the tiles that hold any of `sites`."""
         drafts = {name: Draft.empty((rows.stop - rows.start, len(sites))) for name in names}
         cores = [core for core in self.cores if sites[core].any()]
-        jobs = [job for name in names for job in self._jobs(name, rows, cores, drafts[name])]
+        order = slowest_first(self.series[name].variable for name in names)
+        jobs = [job for name in order for job in self._jobs(name, rows, cores, drafts[name])]
         # One BLAS thread each: the jobs fill the cores, and the result does not depend on their number.
         with threadpool_limits(1):
             for done, (job, part) in enumerate(zip(jobs, in_parallel(self._work, jobs), strict=True), 1):

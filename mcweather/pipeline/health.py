@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, Literal
 
 import pandas as pd
@@ -15,6 +16,7 @@ from mcweather.core.stations import Stations, unlisted
 from mcweather.core.times import ALL_TIME, Period, as_json, floor, now, until_end, utc
 from mcweather.errors import BusyError
 from mcweather.evaluation.drift import RECORD_NIGHTS, find_drift
+from mcweather.evaluation.scores import BASELINES
 from mcweather.flags import Reason
 from mcweather.pipeline.stored import open_store
 from mcweather.quality.account import Account, Silent, Trouble
@@ -226,7 +228,10 @@ def _missed_run(last: datetime | None, expires: datetime | None, as_of: datetime
 
 def _drift(network: Network, store: NetworkStore, as_of: datetime) -> Iterator[Alarm]:
     if network.holdouts and (night := latest_night(store, as_of)):
-        history = read_scores(store, night - timedelta(RECORD_NIGHTS), until=night, pooled=["gap"])
+        read = partial(read_scores, store, night - timedelta(RECORD_NIGHTS), until=night)
+        # Stations are judged by the network's own method alone.
+        baselines = (read(pooled=["gap", "station"], method=name) for name in BASELINES if name != network.method)
+        history = pd.concat([read(pooled=["gap"], method=network.method), *baselines], ignore_index=True)
         for drift in find_drift(history, method=network.method, table=store.variables):
             yield Alarm("drift", drift.message)
 

@@ -20,6 +20,7 @@ from mcweather.core.urls import without_secrets
 from mcweather.errors import BusyError, McweatherError
 from mcweather.evaluation.draw import score_holdouts
 from mcweather.filling.api import fill_checked, station_groups
+from mcweather.filling.jobs import slowest_first
 from mcweather.filling.outside import Outside
 from mcweather.filling.settings import FillSettings
 from mcweather.methods.base import load_method
@@ -104,7 +105,8 @@ class PeriodRun:
         with self._recording(*self.variables):
             groups = station_groups(self.checked(), self.settings)
             self.files.save_groups(groups)
-            return [Unit(variable=name, group=group) for name in self.variables for group in range(len(groups))]
+            names = slowest_first(self.store.variables[name] for name in self.variables)
+            return [Unit(variable=name, group=group) for name in names for group in range(len(groups))]
 
     def fill(self, unit: Unit) -> None:
         with self._recording(unit["variable"]):

@@ -29,14 +29,21 @@ def store_scores(tx: Transaction, night: datetime, run: int, scores: pd.DataFram
 
 
 def read_scores(
-    store: NetworkStore, since: datetime | None = None, *, until: datetime | None = None, pooled: Sequence[str] = ()
+    store: NetworkStore,
+    since: datetime | None = None,
+    *,
+    until: datetime | None = None,
+    pooled: Sequence[str] = (),
+    method: str | None = None,
 ) -> pd.DataFrame:
     """The rows of `evaluation.scores`, with `night` and `run`. The keys in `pooled` are summed away, and left empty."""
     keys = ["night", "run_id", *(key for key in KEYS if key not in pooled)]
     with store.reading() as tx:
         rows = tx.execute(
             f"SELECT {', '.join([*keys, *(f'sum({name})' for name in _SUMMED)])} FROM scores "
-            f"WHERE network_id = :network AND night BETWEEN :since AND :until GROUP BY {', '.join(keys)}",
+            f"WHERE network_id = :network AND night BETWEEN :since AND :until "
+            f"AND method = coalesce(:method, method) GROUP BY {', '.join(keys)}",
+            method=method,
             since=since or ALL_TIME.start,
             until=until or ALL_TIME.end,
         ).all()

@@ -1,6 +1,7 @@
 """Carry a station's residual into its gaps, with the memory that its own history shows."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy.optimize import nnls
@@ -28,6 +29,11 @@ def _shapes(lags: Floats, steps_per_hour: float) -> Floats:
     return np.column_stack([lag == 0, (1 + smooth) * np.exp(-smooth), np.exp(-rough)])
 
 
+@lru_cache(maxsize=2)
+def _shapes_by_lag(steps: int, steps_per_hour: float) -> Floats:
+    return _shapes(np.arange(steps, dtype=float), steps_per_hour)
+
+
 def autocovariances(residuals: Floats, steps_per_hour: float) -> Floats:
     """Each column's covariance at every lag, (columns, T), from `residuals` r (T, columns).
 
@@ -52,7 +58,7 @@ def autocovariances(residuals: Floats, steps_per_hour: float) -> Floats:
     # Short lags have the most independent pairs, and decide the most.
     trust = np.sqrt(pairs.sum(1) / np.r_[lags, longest])
     weights = [nnls(design * (trust / gamma)[:, None], trust, maxiter=MAX_ITERATIONS)[0] for gamma in variograms.T]
-    by_lag = np.array(weights) @ _shapes(np.arange(len(residuals), dtype=float), steps_per_hour).T
+    by_lag = np.array(weights) @ _shapes_by_lag(len(residuals), steps_per_hour).T
     by_lag[:, 0] += JITTER * by_lag[:, 0] + TINY_VARIANCE
     return by_lag
 
