@@ -1,4 +1,4 @@
-"""Temperature error by gap length, bias of the daily extremes, and time, beside the peers in the same run.
+"""Temperature error by gap length, and bias of the daily extremes, beside the peers.
 
     python benchmarks/accuracy.py [NETWORK.nc...]
 
@@ -6,7 +6,6 @@ Each network gives up to three weeks, with up to eight more as history. Without 
 """
 
 import sys
-import time
 import warnings
 from collections.abc import Callable, Iterator
 
@@ -36,7 +35,6 @@ def own(method: str) -> Callable[[xr.Dataset, int], Floats]:
 def mice(data: xr.Dataset, steps: int) -> Floats:
     values = data[NAME].values.astype(float)
     rows = np.isfinite(values).any(1)
-    # One thread: its many small solves appear to be slower on two.
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         values[rows] = IterativeImputer(random_state=0, skip_complete=True).fit_transform(values[rows])
     return values[-steps:]
@@ -67,9 +65,8 @@ def trials(name: str, network: xr.Dataset) -> Iterator[dict[str, object]]:
             values.values[-7 * day :][hours > 0] = np.nan
         lost_days = (hours > 0).reshape(7, day, -1).all(1) & np.isfinite(truth).reshape(7, day, -1).any(1)
         for peer, run in PEERS.items():
-            began = time.perf_counter()
             filled = np.where(np.isfinite(truth), run(given, 7 * day), np.nan)
-            row: dict[str, object] = {"network": name, "peer": peer, "seconds": time.perf_counter() - began}
+            row: dict[str, object] = {"network": name, "peer": peer}
             row |= {length: np.nanmean((filled - truth)[hours == length] ** 2) for length in HOURS}
             by_day = [values.reshape(7, day, -1).transpose(0, 2, 1)[lost_days] for values in (filled, truth)]
             for label, extreme in (("minimum", np.nanmin), ("maximum", np.nanmax)):
@@ -80,13 +77,11 @@ def trials(name: str, network: xr.Dataset) -> Iterator[dict[str, object]]:
 def main() -> None:
     networks = {path: xr.load_dataset(path) for path in sys.argv[1:]}
     networks = networks or {"simulated": simulate(50, 84, outages=False, faults=False).truth}
-    fill(simulate(10, 7).observed)  # compiles the checks
     rows = pd.DataFrame([row for name, network in networks.items() for row in trials(name, network)])
     by_network = rows.groupby(["peer", "network"], sort=False).mean()
     table = np.exp(np.log(by_network[list(HOURS)]).groupby("peer", sort=False).mean() / 2).add_suffix(" h")
     table[["minimum", "maximum"]] = by_network[["minimum", "maximum"]].groupby("peer").mean()
-    table["seconds"] = rows.groupby("peer").seconds.sum()
-    print("RMSE by gap length (geometric mean of the networks), bias of daily extremes on lost days, and time")
+    print("RMSE by gap length (geometric mean of the networks), and bias of daily extremes on lost days")
     print(table.round(2).to_string())
 
 

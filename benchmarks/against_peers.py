@@ -3,7 +3,7 @@
     python benchmarks/against_peers.py [NETWORK.nc or FOLDER...]
 
 Without networks, a simulated one is used. The peers get the same history as `auto`, and are clipped to the variable's
-limits. missForest is slow, and runs on temperature only.
+limits. missForest is slow, and runs on temperature only. MICE is timed on one thread and on all.
 """
 
 import argparse
@@ -34,6 +34,8 @@ from mcweather.variables import VARIABLES
 Z_90 = 1.645
 # Neighbour regression takes the best five that report, of the ten best correlated that overlap for long enough.
 REGRESSED, CANDIDATES, LEAST_OVERLAP = 5, 10, 20
+
+THREADED_MICE = "mice, all threads"
 
 Peer = Callable[[Problem], Floats]
 
@@ -119,6 +121,10 @@ def scores(case: Case, name: str, peers: Sequence[str]) -> Iterator[dict[str, An
             with threadpool_limits(1):
                 errors = peer_errors(case, name, PEERS[peer])
             yield {"method": peer, "rmse": rms(errors), "seconds": time.perf_counter() - began}
+    if "mice" in peers and name == TEMPERATURE:
+        began = time.perf_counter()
+        peer_errors(case, name, PEERS["mice"])
+        yield {"method": THREADED_MICE, "seconds": time.perf_counter() - began}
 
 
 def report(rows: pd.DataFrame) -> None:
@@ -135,7 +141,13 @@ def report(rows: pd.DataFrame) -> None:
     print("\nRMSE over the best peer's, as the geometric mean of the networks")
     print(summary.round(2).to_string(na_rep=""))
     print("\nSeconds: `auto` on all cores with its checks and standard errors, and each peer on one")
-    print(rows.groupby("method").seconds.sum().round(1).to_string())
+    seconds = rows.pivot_table("seconds", ["variable", "network"], "method", "sum")
+    print(seconds.groupby("variable").sum(min_count=1).round(1).to_string(na_rep=""))
+    if THREADED_MICE in seconds:
+        by_network = seconds.loc[TEMPERATURE].copy()
+        by_network.loc["all"] = by_network.sum()
+        print("\nThe time for temperature, over that of MICE on its faster setting")
+        print((by_network["auto"] / by_network[["mice", THREADED_MICE]].min(axis=1)).round(2).to_string())
 
 
 def main() -> None:

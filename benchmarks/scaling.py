@@ -1,4 +1,4 @@
-"""Time `fill` as stations and weeks grow, and measure what tiling costs in accuracy.
+"""Time `fill` as stations, weeks and members grow, and measure what tiling costs in accuracy.
 
     python benchmarks/scaling.py [NETWORK.nc...]
 
@@ -12,17 +12,22 @@ import numpy as np
 import xarray as xr
 
 from mcweather import FillSettings, fill
+from mcweather.core.observations import Observations
+from mcweather.filling.ensemble.members import with_members
 from mcweather.filling.holdouts import hide
 from mcweather.simulation.network import simulate
 
 NAME = "air_temperature"
+BASE = {"stations": 50, "weeks": 4, "members": 20}
 
 
-def seconds(stations: int, weeks: int) -> float:
+def seconds(stations: int, weeks: int, members: int) -> np.ndarray:
+    """Of the fill, and of adding the members to it."""
     data = simulate(stations, 7 * weeks, variables=[NAME]).observed
-    began = time.perf_counter()
-    fill(data)
-    return time.perf_counter() - began
+    series, began = Observations.of(data).series, time.perf_counter()
+    result, filled = fill(data), time.perf_counter()
+    with_members(result, series, members, seed=0)
+    return np.diff([began, filled, time.perf_counter()])
 
 
 def tiling_cost(data: xr.Dataset) -> float:
@@ -46,10 +51,12 @@ def tiling_cost(data: xr.Dataset) -> float:
 
 
 def main() -> None:
-    seconds(10, 1)  # compiles the checks
-    for small, large in (((180, 4), (1800, 4)), ((50, 4), (50, 40))):
-        few, many = seconds(*small), seconds(*large)
-        print(f"(stations, weeks) {small}: {few:.1f} s; {large}: {many:.1f} s; ratio {many / few:.1f}", flush=True)
+    seconds(10, 1, 2)  # compiles
+    base = np.median([seconds(**BASE) for _ in range(3)], axis=0)
+    print("| Size | Fill, s | Members, s | Both, over the first |\n|---|--:|--:|--:|")
+    for size in (BASE, *(BASE | {key: 10 * BASE[key]} for key in BASE)):
+        found, label = base if size is BASE else seconds(**size), ", ".join(f"{n} {key}" for key, n in size.items())
+        print(f"| {label} | {found[0]:.2f} | {found[1]:.2f} | {found.sum() / base.sum():.1f} |", flush=True)
     for path in sys.argv[1:]:
         if (data := xr.load_dataset(path)).sizes["station"] > 100:
             print(f"{path}: RMSE in tiles over RMSE whole {tiling_cost(data):.3f}")
