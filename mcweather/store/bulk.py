@@ -1,4 +1,4 @@
-"""Move many rows between arrays and the database: binary COPY on PostgreSQL, one prepared statement on SQLite."""
+"""Move many rows between arrays and the database: binary COPY on PostgreSQL, many rows a statement on SQLite."""
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
@@ -14,6 +14,7 @@ from mcweather.core.times import Period
 from mcweather.store.database import Transaction, as_text
 
 BATCH_ROWS = 250_000
+STATEMENT_ROWS = 100
 _HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _TRAILER = b"\xff\xff"
 _POSTGRES_EPOCH = np.datetime64("2000-01-01", "us")
@@ -37,8 +38,7 @@ def write_rows(tx: Transaction, table: str, rows: pd.DataFrame) -> None:
             content = BytesIO(b"".join([_HEADER, *_encoded(batch), _TRAILER]))
             cursor.copy_expert(f"COPY {table} ({columns}) FROM STDIN (FORMAT binary)", content, size=1 << 20)
         else:
-            values = zip(*(_python_values(column) for _, column in batch.items()), strict=True)
-            cursor.executemany(f"INSERT INTO {table} ({columns}) VALUES ({', '.join('?' * batch.shape[1])})", values)
+            _insert(cursor, f"INSERT INTO {table} ({columns}) VALUES ", batch)
 
 
 def at_slots(tx: Transaction, table: str, keys: pd.DataFrame, setting: str | None = None) -> None:
@@ -118,13 +118,26 @@ def _add_partitions(tx: Transaction, table: str, times: pd.Series) -> None:
             tx.execute("SELECT add_partition(:table, :month)", table=table, month=f"{month}-01")
 
 
+def _insert(cursor: Any, opening: str, rows: pd.DataFrame) -> None:
+    """Running a statement and binding a value each cost more than storing a row, so there are few of both."""
+    bound = {name: column for name, column in rows.items() if column.notna().any()}
+    row = f"({', '.join('?' if name in bound else 'NULL' for name in rows)})"
+    values: list = [None] * (len(rows) * len(bound))
+    for position, column in enumerate(bound.values()):
+        values[position :: len(bound)] = _python_values(column)
+    for first in range(0, len(rows), STATEMENT_ROWS):
+        count = min(STATEMENT_ROWS, len(rows) - first)
+        cursor.execute(opening + ", ".join([row] * count), values[first * len(bound) : (first + count) * len(bound)])
+
+
 def _python_values(column: pd.Series) -> list:
+    """NULL as NaN, which SQLite stores alike, and truth as a number: the driver binds None and bool slowly."""
     if column.dtype.kind == "M":
         codes, times = pd.factorize(column)
-        return np.array([*map(as_text, times.to_pydatetime()), None], object)[codes].tolist()
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
-        return column.tolist()  # SQLite itself stores NaN as NULL
-    return column.to_numpy(object, na_value=None).tolist()
+        return np.array([*map(as_text, times.to_pydatetime()), np.nan], object)[codes].tolist()
+    if column.dtype.kind in "bf":
+        return column.to_numpy(float, na_value=np.nan).tolist()
+    return (column.to_numpy(object, na_value=np.nan) if column.hasnans else column.to_numpy()).tolist()
 
 
 def _layout(fields: Mapping[str, str]) -> np.dtype:
