@@ -44,7 +44,7 @@ Cron = Annotated[str | None, AfterValidator(_cron)]
 
 
 class _Table(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
 class Schedule(_Table):

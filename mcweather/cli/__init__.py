@@ -8,6 +8,7 @@ import typer
 
 from mcweather import __version__
 from mcweather.cli import archive, demo, evaluate, explain, fill, report, rulings, service
+from mcweather.cli.process import OWN_PROCESS, imports_frozen
 from mcweather.errors import McweatherError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -30,6 +31,7 @@ def options(
 
 def main() -> None:
     try:
-        app(prog_name="mcweather")
+        with imports_frozen():
+            app(prog_name="mcweather", obj=OWN_PROCESS)
     except McweatherError as error:
         sys.exit(f"Error: {error}")

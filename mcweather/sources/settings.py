@@ -27,7 +27,7 @@ STATION_ROLES = ("station", "lat", "lon", "altitude", "start", "end", "name")
 
 
 class _Model(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True)
 
 
 class Flags(_Model):

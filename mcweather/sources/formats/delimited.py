@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from bs4 import UnicodeDammit
 from pyarrow import csv as arrow_csv
 
 from mcweather.core.arrays import Mask
@@ -86,7 +85,10 @@ def _bytes(path: Path) -> Iterator[bytes]:
 
 def _encoding(path: Path) -> str:
     """One for the whole file. Plain ASCII tells nothing, so the library is shown the first block that holds more."""
-    sample = next((block for block in _bytes(path) if not block.isascii()), b"\n")
+    if not (sample := next((block for block in _bytes(path) if not block.isascii()), None)):
+        return "utf-8"
+    from bs4 import UnicodeDammit  # slow to import
+
     # A line end has two bytes in UTF-16, and a block may stop after the first.
     guess = UnicodeDammit(sample + bytes(len(sample) % 2), user_encodings=["utf-8", "windows-1252"])
     return guess.original_encoding or "utf-8"
