@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
+from functools import cache
 from io import BytesIO
 from typing import Any
 
@@ -14,7 +15,7 @@ from mcweather.core.times import Period
 from mcweather.store.database import Transaction, as_text
 
 BATCH_ROWS = 250_000
-STATEMENT_ROWS = 100
+STATEMENT_ROWS = 500
 _HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _TRAILER = b"\xff\xff"
 _POSTGRES_EPOCH = np.datetime64("2000-01-01", "us")
@@ -49,7 +50,7 @@ def at_slots(tx: Transaction, table: str, keys: pd.DataFrame, setting: str | Non
     )
     if not tx.postgres:
         times = keys["time"].astype(np.int64) if _in_milliseconds(tx, table) else slots["time"]
-        pairs = zip(_python_values(slots["sensor_id"]), _python_values(times), strict=True)
+        pairs = zip(slots["sensor_id"].tolist(), _bindable(times).tolist(), strict=True)
         tx.cursor().executemany(f"{change} WHERE sensor_id = ? AND time = ?", pairs)
     elif len(slots):
         tx.execute("CREATE TEMPORARY TABLE chosen (sensor_id INTEGER, time TIMESTAMPTZ)")
@@ -120,24 +121,32 @@ def _add_partitions(tx: Transaction, table: str, times: pd.Series) -> None:
 
 def _insert(cursor: Any, opening: str, rows: pd.DataFrame) -> None:
     """Running a statement and binding a value each cost more than storing a row, so there are few of both."""
-    bound = {name: column for name, column in rows.items() if column.notna().any()}
-    row = f"({', '.join('?' if name in bound else 'NULL' for name in rows)})"
-    values: list = [None] * (len(rows) * len(bound))
-    for position, column in enumerate(bound.values()):
-        values[position :: len(bound)] = _python_values(column)
+    cells = {name: _placeholder(column) for name, column in rows.items()}
+    bound = [_bindable(rows[name]) for name, cell in cells.items() if cell == "?"]
+    statement = cache(lambda count: opening + ", ".join([f"({', '.join(cells.values())})"] * count))
     for first in range(0, len(rows), STATEMENT_ROWS):
         count = min(STATEMENT_ROWS, len(rows) - first)
-        cursor.execute(opening + ", ".join([row] * count), values[first * len(bound) : (first + count) * len(bound)])
+        values = [None] * (count * len(bound))
+        for position, column in enumerate(bound):
+            values[position :: len(bound)] = column[first : first + count].tolist()
+        cursor.execute(statement(count), values)
 
 
-def _python_values(column: pd.Series) -> list:
+def _placeholder(column: pd.Series) -> str:
+    """NULL or a whole number, if all rows have the same; else a parameter."""
+    if column.hasnans:
+        return "?" if column.notna().any() else "NULL"
+    return f"{column.min():d}" if column.dtype.kind == "i" and column.min() == column.max() else "?"
+
+
+def _bindable(column: pd.Series) -> np.ndarray:
     """NULL as NaN, which SQLite stores alike, and truth as a number: the driver binds None and bool slowly."""
     if column.dtype.kind == "M":
         codes, times = pd.factorize(column)
-        return np.array([*map(as_text, times.to_pydatetime()), np.nan], object)[codes].tolist()
+        return np.array([*map(as_text, times.to_pydatetime()), np.nan], object)[codes]
     if column.dtype.kind in "bf":
-        return column.to_numpy(float, na_value=np.nan).tolist()
-    return (column.to_numpy(object, na_value=np.nan) if column.hasnans else column.to_numpy()).tolist()
+        return column.to_numpy(float, na_value=np.nan)
+    return column.to_numpy(object, na_value=np.nan) if column.hasnans else column.to_numpy()
 
 
 def _layout(fields: Mapping[str, str]) -> np.dtype:

@@ -10,6 +10,7 @@ from mcweather.core import steps
 from mcweather.core.messages import format_list, quote
 from mcweather.core.readings import Form, apply_intervals, remarks
 from mcweather.core.result import CREDIT
+from mcweather.core.runs import run_bounds
 from mcweather.errors import InputError
 from mcweather.sources.formats.table import Table
 from mcweather.sources.parsing.cells import BatchWatcher, TableParser
@@ -103,10 +104,11 @@ class Reader:
 
     def frame(self, rows: np.ndarray) -> pd.DataFrame:
         """Readings as the table of `sources.base`."""
-        columns = {"time": steps.to_times(rows["time"])}
+        columns, bounds = {"time": steps.to_times(rows["time"])}, run_bounds(rows["sensor"])
         for name, labels in zip(("station", "variable"), zip(*self.spool.sensors, strict=True), strict=True):
             codes, found = pd.factorize(np.array(labels, object))
-            columns[name] = pd.Categorical.from_codes(codes[rows["sensor"]], found).remove_unused_categories()
+            by_run = pd.Categorical.from_codes(codes[rows["sensor"][bounds[:-1]]], found).remove_unused_categories()
+            columns[name] = by_run.repeat(np.diff(bounds))
         columns |= {name: rows[name] for name in ("value", "qc")}
         if self.spool.flags:
             columns["flag"] = pd.Categorical.from_codes(rows["flag"], list(self.spool.flags))
