@@ -21,13 +21,14 @@ import pandas as pd
 STATIONS, STEPS = 8, 288
 MEANS = {"air_temperature": 12, "relative_humidity": 70, "air_pressure": 990, "wind_speed": 9}
 COMMAND = "from mcweather.cli import main; main()"
+IMPORT = "from mcweather import fill"
 AGAIN = """
 import sys, time
 from mcweather.cli import app
 app(standalone_mode=False)
-start = time.perf_counter()
+wall, cpu = time.perf_counter(), time.process_time()
 app(standalone_mode=False)
-print(time.perf_counter() - start)
+print(time.perf_counter() - wall, time.process_time() - cpu)
 """
 
 
@@ -43,29 +44,38 @@ def write_files(folder: Path) -> None:
     table.mask(rng.random(table.shape) < 0.05).to_csv(folder / "observations.csv")
 
 
-def run(folder: Path, code: str, *arguments: str) -> tuple[float, str]:
-    """Its seconds and its output. Bytecode is cached, as it is for an installed package."""
-    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
-    start = time.perf_counter()
-    output = subprocess.check_output([sys.executable, "-c", code, *arguments], cwd=folder, env=environment, text=True)
-    return time.perf_counter() - start, output
+def run(folder: Path, code: str, *arguments: str) -> tuple[np.ndarray, str]:
+    """Its seconds, on the clock and of the processor, and its output. Bytecode is cached, as it is once installed."""
+    command, environment = [sys.executable, "-c", code, *arguments], os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    before = clocks()
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return clocks() - before, done.stdout
+
+
+def clocks() -> np.ndarray:
+    return np.array([time.perf_counter(), os.times().children_user + os.times().children_system])
+
+
+def show(task: str, whole: np.ndarray, work: np.ndarray | int = 0) -> None:
+    print(f"| `{task}` |", *(f"{seconds:.2f} |" for seconds in (whole[0], *(whole - work))), flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--repeats", type=int, default=5)
     repeats = range(parser.parse_args().repeats)
-    print("| Task | Seconds | Of which start-up |\n|---|--:|--:|")
+    print("| Task | Seconds | Start-up seconds | Start-up CPU seconds |\n|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as name:
         write_files(folder := Path(name))
         for output in ("filled.nc", "filled.csv"):
             arguments = "fill", "observations.csv", "--stations", "stations.csv", "-o", output
             run(folder, COMMAND, *arguments)
-            whole = min(run(folder, COMMAND, *arguments)[0] for _ in repeats)
-            work = min(float(run(folder, AGAIN, *arguments)[1].split()[-1]) for _ in repeats)
-            print(f"| `mcweather fill -o {output}` | {whole:.2f} | {whole - work:.2f} |", flush=True)
-        seconds = min(run(folder, "from mcweather import fill")[0] for _ in repeats)
-        print(f"| `from mcweather import fill` | {seconds:.2f} | {seconds:.2f} |")
+            whole = [run(folder, COMMAND, *arguments)[0] for _ in repeats]
+            work = np.array([run(folder, AGAIN, *arguments)[1].split()[-2:] for _ in repeats], float)
+            show(f"mcweather fill -o {output}", np.min(whole, axis=0), work.min(axis=0))
+        show(IMPORT, np.min([run(folder, IMPORT)[0] for _ in repeats], axis=0))
 
 
 if __name__ == "__main__":
