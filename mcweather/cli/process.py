@@ -8,7 +8,6 @@ from importlib.util import find_spec, module_from_spec
 
 # The context's object when the process is the command's own.
 OWN_PROCESS = "own process"
-ARRAY_LIBRARIES = ("dask", "pint")
 
 
 @contextmanager
@@ -29,16 +28,15 @@ def imports_frozen() -> Iterator[None]:
 
 
 def skip_unused_libraries() -> None:
-    """Call it before xarray is imported, and not for a command that runs a user's own source, which may use them."""
-    # The package as an empty shell: its own start loads all of its modules, and we need only the sun's position.
+    """Not for a command that runs a user's own source, which may use them."""
+    if sys.modules.keys() & {"xarray", "dask", "pint"}:  # a program of the user's has called `main`
+        return
+    # An empty shell of the package, which would load all of its modules where we need only the sun's position.
     if spec := find_spec("pvlib"):
         sys.modules.setdefault("pvlib", module_from_spec(spec))
-
-    # For its first array, xarray loads each of these that is installed, and it remembers which it found.
-    hidden = {name: None for name in ARRAY_LIBRARIES if name not in sys.modules}
-    sys.modules.update(hidden)  # type: ignore[arg-type]
+    # For its first array, xarray loads these if they are installed, and it remembers which it found.
+    sys.modules["dask"] = sys.modules["pint"] = None  # type: ignore[assignment]
     import xarray as xr
 
     xr.DataArray([0]).to_numpy()
-    for name in hidden:
-        del sys.modules[name]
+    del sys.modules["pint"]  # units may need it

@@ -15,7 +15,7 @@ from mcweather.cli import main
 try:
     main()
 finally:
-    print("Loaded:", *sorted(set(%r) & set(sys.modules)))
+    print("Loaded:", *filter(sys.modules.get, %r))
     from mcweather.core.units import conversion
     from mcweather.variables import VARIABLES
     print(conversion("K", VARIABLES["air_temperature"]).offset)

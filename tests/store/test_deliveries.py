@@ -45,6 +45,15 @@ def test_odd_ids_stay_distinct(store, deliver):
     assert [stored(store, 1, station)[0] for station in ids] == list(range(len(ids)))
 
 
+@pytest.mark.parametrize("slots", [[0, 1, 2, 3], [3, 2, 1, 0], [0, 1, 1, 2], [2, 0, 2, 1]])
+def test_a_table_may_mix_its_stations_and_repeat_or_reverse_its_times(store, deliver, slots):
+    times = [FIRST + slot * STEP for slot in slots for _ in "BA"]
+    assert deliver(np.arange(8), time=times, station=[*"BA"] * 4) == 2 * len(set(slots))
+    last = {slot: 2 * row for row, slot in enumerate(slots)}
+    assert stored(store, len(last), "B").tolist() == [last[slot] for slot in sorted(last)]
+    assert stored(store, len(last), "A").tolist() == [last[slot] + 1 for slot in sorted(last)]
+
+
 def test_a_correction_counts_and_the_earlier_value_is_kept(store, deliver, query):
     assert deliver([1, 2, 3]) == 3
     assert deliver([1, 2.5, 3, 4], "b.csv") == 2
