@@ -155,10 +155,10 @@ def _layout(fields: Mapping[str, str]) -> np.dtype:
     return np.dtype([("field count", ">i2"), *parts])
 
 
-def _encoded(rows: pd.DataFrame) -> Iterator[bytes]:
+def _encoded(rows: pd.DataFrame) -> Iterator[memoryview]:
     """Rows whose fields have the same sizes share a layout, so each such group is one array."""
     fields = {str(name): _field(column) for name, column in rows.items()}
-    sizes = pd.DataFrame({name: size for name, (_, size) in fields.items()})
+    sizes = pd.DataFrame({name: size for name, (_, size) in fields.items()}, copy=False)
     varying = [name for name in sizes if sizes[name].min() < sizes[name].max()]
     for group in sizes.groupby(varying).indices.values() if varying else [np.arange(len(rows))]:
         size = sizes.iloc[group[0]]
@@ -172,7 +172,7 @@ def _encoded(rows: pd.DataFrame) -> Iterator[bytes]:
             wire[f"{name} size"] = size[name]
             if size[name] > 0:
                 wire[name] = values[group]
-        yield wire.tobytes()
+        yield wire.view(np.uint8).data
 
 
 def _field(column: pd.Series) -> tuple[np.ndarray, Ints]:

@@ -102,6 +102,13 @@ def test_a_provider_can_go_back_to_its_earlier_value(store, deliver):
     assert stored(store, 1).tolist() == [1]
 
 
+def test_each_reading_keeps_its_own_flag_and_level(deliver, query):
+    rng = np.random.default_rng(0)
+    flags, levels = rng.choice(["G", "S", None], 60).tolist(), rng.choice([0, 1, None], 60).tolist()
+    deliver(np.arange(60), flag=flags, level=levels)
+    assert query("SELECT flag, level FROM observation_history ORDER BY time") == list(zip(flags, levels, strict=True))
+
+
 def test_provider_flags_are_kept(store, deliver, query):
     deliver([1, 2], qc=[0, int(Check.PROVIDER_REJECTED)], flag=[None, "bad"])
     assert stored(store, 2, suffix="_qc").tolist() == [0, Check.PROVIDER_REJECTED]
