@@ -229,7 +229,7 @@ def _of_reporting_sensors(tx: Transaction, table: pd.DataFrame) -> pd.DataFrame:
 def _as_claims(tx: Transaction, store: NetworkStore, table: pd.DataFrame) -> pd.DataFrame:
     """The one that counts on each slot, in the order of the primary key."""
     ids, time = _sensor_ids(tx, store, table), to_ms(table["time"])
-    order = np.argsort(ids, kind="stable")
+    order: Ints = np.argsort(ids, kind="stable")
     # Only a source that makes its own tables can have a time twice, or out of order.
     if not ((np.diff(ids[order]) > 0) | (np.diff(time[order]) > 0)).all():
         order = precedence(ids, time, table["level"].to_numpy(np.int16, na_value=0))
