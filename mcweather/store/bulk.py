@@ -1,7 +1,8 @@
-"""Move many rows between arrays and the database: binary COPY on PostgreSQL, one prepared statement on SQLite."""
+"""Move many rows between arrays and the database: binary COPY on PostgreSQL, many rows a statement on SQLite."""
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
+from functools import cache
 from io import BytesIO
 from typing import Any
 
@@ -14,6 +15,7 @@ from mcweather.core.times import Period
 from mcweather.store.database import Transaction, as_text
 
 BATCH_ROWS = 250_000
+STATEMENT_ROWS = 500
 _HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _TRAILER = b"\xff\xff"
 _POSTGRES_EPOCH = np.datetime64("2000-01-01", "us")
@@ -37,8 +39,7 @@ def write_rows(tx: Transaction, table: str, rows: pd.DataFrame) -> None:
             content = BytesIO(b"".join([_HEADER, *_encoded(batch), _TRAILER]))
             cursor.copy_expert(f"COPY {table} ({columns}) FROM STDIN (FORMAT binary)", content, size=1 << 20)
         else:
-            values = zip(*(_python_values(column) for _, column in batch.items()), strict=True)
-            cursor.executemany(f"INSERT INTO {table} ({columns}) VALUES ({', '.join('?' * batch.shape[1])})", values)
+            _insert(cursor, f"INSERT INTO {table} ({columns}) VALUES ", batch)
 
 
 def at_slots(tx: Transaction, table: str, keys: pd.DataFrame, setting: str | None = None) -> None:
@@ -49,7 +50,7 @@ def at_slots(tx: Transaction, table: str, keys: pd.DataFrame, setting: str | Non
     )
     if not tx.postgres:
         times = keys["time"].astype(np.int64) if _in_milliseconds(tx, table) else slots["time"]
-        pairs = zip(_python_values(slots["sensor_id"]), _python_values(times), strict=True)
+        pairs = zip(slots["sensor_id"].tolist(), _bindable(times).tolist(), strict=True)
         tx.cursor().executemany(f"{change} WHERE sensor_id = ? AND time = ?", pairs)
     elif len(slots):
         tx.execute("CREATE TEMPORARY TABLE chosen (sensor_id INTEGER, time TIMESTAMPTZ)")
@@ -118,13 +119,34 @@ def _add_partitions(tx: Transaction, table: str, times: pd.Series) -> None:
             tx.execute("SELECT add_partition(:table, :month)", table=table, month=f"{month}-01")
 
 
-def _python_values(column: pd.Series) -> list:
+def _insert(cursor: Any, opening: str, rows: pd.DataFrame) -> None:
+    """Running a statement and binding a value each cost more than storing a row, so there are few of both."""
+    cells = {name: _placeholder(column) for name, column in rows.items()}
+    bound = [_bindable(rows[name]) for name, cell in cells.items() if cell == "?"]
+    statement = cache(lambda count: opening + ", ".join([f"({', '.join(cells.values())})"] * count))
+    for first in range(0, len(rows), STATEMENT_ROWS):
+        count = min(STATEMENT_ROWS, len(rows) - first)
+        values = [None] * (count * len(bound))
+        for position, column in enumerate(bound):
+            values[position :: len(bound)] = column[first : first + count].tolist()
+        cursor.execute(statement(count), values)
+
+
+def _placeholder(column: pd.Series) -> str:
+    """NULL or a whole number, if all rows have the same; else a parameter."""
+    if column.hasnans:
+        return "?" if column.notna().any() else "NULL"
+    return f"{column.min():d}" if column.dtype.kind == "i" and column.min() == column.max() else "?"
+
+
+def _bindable(column: pd.Series) -> np.ndarray:
+    """NULL as NaN, which SQLite stores alike, and truth as a number: the driver binds None and bool slowly."""
     if column.dtype.kind == "M":
         codes, times = pd.factorize(column)
-        return np.array([*map(as_text, times.to_pydatetime()), None], object)[codes].tolist()
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
-        return column.tolist()  # SQLite itself stores NaN as NULL
-    return column.to_numpy(object, na_value=None).tolist()
+        return np.array([*map(as_text, times.to_pydatetime()), np.nan], object)[codes]
+    if column.dtype.kind in "bf":
+        return column.to_numpy(float, na_value=np.nan)
+    return column.to_numpy(object, na_value=np.nan) if column.hasnans else column.to_numpy()
 
 
 def _layout(fields: Mapping[str, str]) -> np.dtype:
@@ -133,10 +155,10 @@ def _layout(fields: Mapping[str, str]) -> np.dtype:
     return np.dtype([("field count", ">i2"), *parts])
 
 
-def _encoded(rows: pd.DataFrame) -> Iterator[bytes]:
+def _encoded(rows: pd.DataFrame) -> Iterator[memoryview]:
     """Rows whose fields have the same sizes share a layout, so each such group is one array."""
     fields = {str(name): _field(column) for name, column in rows.items()}
-    sizes = pd.DataFrame({name: size for name, (_, size) in fields.items()})
+    sizes = pd.DataFrame({name: size for name, (_, size) in fields.items()}, copy=False)
     varying = [name for name in sizes if sizes[name].min() < sizes[name].max()]
     for group in sizes.groupby(varying).indices.values() if varying else [np.arange(len(rows))]:
         size = sizes.iloc[group[0]]
@@ -150,7 +172,7 @@ def _encoded(rows: pd.DataFrame) -> Iterator[bytes]:
             wire[f"{name} size"] = size[name]
             if size[name] > 0:
                 wire[name] = values[group]
-        yield wire.tobytes()
+        yield wire.view(np.uint8).data
 
 
 def _field(column: pd.Series) -> tuple[np.ndarray, Ints]:
