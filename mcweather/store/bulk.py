@@ -21,7 +21,11 @@ _TRAILER = b"\xff\xff"
 _POSTGRES_EPOCH = np.datetime64("2000-01-01", "us")
 # How a column of each kind is selected.
 _ON_POSTGRES = {"f8": "coalesce({}, 'NaN')", "time": "coalesce({}, 'epoch')", "?": "{} IS TRUE"}
-_ON_SQLITE = {"f8": "{}", "time": "coalesce(round((julianday({}) - 2440587.5) * 86400000), 0)", "?": "{} IS TRUE"}
+_ON_SQLITE = {
+    "f8": "{}",
+    "time": "coalesce(CAST(round((julianday({}) - 2440587.5) * 86400000) AS INTEGER), 0)",
+    "?": "{} IS TRUE",
+}
 _PARTITIONED = ("observations", "series_values")
 
 
@@ -77,19 +81,33 @@ def read_slots(
     kinds = {"sensor_id": "i4", "time": "time", **columns}
     forms = _ON_POSTGRES if tx.postgres else _ON_SQLITE | ({"time": "{}"} if _in_milliseconds(tx, table) else {})
     selected = [forms.get(kind, "coalesce({}, CAST(0 AS SMALLINT))").format(name) for name, kind in kinds.items()]
-    query = f"SELECT {', '.join(selected)} FROM {table} WHERE {slots_where(tx, table, sensors, period)}"
+    rows = f"FROM {table} WHERE {slots_where(tx, table, sensors, period)}"
     if every:
         milliseconds = "CAST(extract(epoch FROM time) * 1000 AS BIGINT)" if tx.postgres else "time"
-        query += f" AND {milliseconds} % {every // timedelta(milliseconds=1)} = 0"
+        rows += f" AND {milliseconds} % {every // timedelta(milliseconds=1)} = 0"
     cursor, fields = tx.cursor(), {name: kind.replace("time", "i8") for name, kind in kinds.items()}
     if not tx.postgres:
-        return np.fromiter(cursor.execute(query), list(fields.items()))
+        return _read_packed(cursor, selected, rows, np.dtype(list(fields.items())))
     content = BytesIO()
-    cursor.copy_expert(f"COPY ({query}) TO STDOUT (FORMAT binary)", content)
+    cursor.copy_expert(f"COPY (SELECT {', '.join(selected)} {rows}) TO STDOUT (FORMAT binary)", content)
     wire = np.frombuffer(content.getbuffer()[len(_HEADER) : -len(_TRAILER)], _layout(fields))
     records = wire[list(fields)].astype(list(fields.items()))
     for name in (name for name in kinds if kinds[name] == "time"):
         records[name] = (records[name] + _POSTGRES_EPOCH.astype("i8")) // 1000
+    return records
+
+
+def _read_packed(cursor: Any, selected: list[str], rows: str, record: np.dtype) -> np.ndarray:
+    """SQLite hands over each sensor's column as one cell, in half the time that it takes to hand over the rows."""
+    columns = dict(list(zip(record.names or (), selected, strict=True))[1:])
+    packed = (f"{'doubles' if record[name].kind == 'f' else 'group_concat'}({sql})" for name, sql in columns.items())
+    sensors = cursor.execute(f"SELECT sensor_id, count(*), {', '.join(packed)} {rows} GROUP BY sensor_id").fetchall()
+    records, first = np.empty(sum(count for _, count, *_ in sensors), record), 0
+    for sensor, count, *cells in sensors:
+        own, first = records[first : first + count], first + count
+        own["sensor_id"] = sensor
+        for name, cell in zip(columns, cells, strict=True):
+            own[name] = np.frombuffer(cell) if isinstance(cell, bytes) else np.fromstring(cell, np.int64, sep=",")
     return records
 
 

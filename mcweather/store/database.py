@@ -9,6 +9,7 @@ from typing import Any, TypeVar, get_args, get_type_hints
 from zlib import crc32
 
 import filelock
+import numpy as np
 import psycopg2
 import sqlalchemy as sa
 
@@ -163,6 +164,17 @@ def _postgres_engine(url: sa.URL) -> sa.Engine:
     return sa.create_engine(url, pool_pre_ping=True, connect_args={"client_encoding": "utf8"})
 
 
+class _Doubles:
+    """An aggregate that packs a column into one blob, with NaN for NULL. As text, a number would lose digits."""
+
+    def __init__(self) -> None:
+        self.values: list[float | None] = []
+        self.step = self.values.append
+
+    def finalize(self) -> bytes:
+        return np.array(self.values, float).tobytes()
+
+
 def _sqlite_engine(url: sa.URL) -> sa.Engine:
     if sqlite3.sqlite_version_info < OLDEST_SQLITE:
         found, needed = (".".join(map(str, version)) for version in (sqlite3.sqlite_version_info, OLDEST_SQLITE))
@@ -176,6 +188,7 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
     @sa.event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: Any) -> None:
         connection.executescript("PRAGMA foreign_keys = ON; PRAGMA cache_size = -65536")
+        connection.create_aggregate("doubles", 1, _Doubles)  # type: ignore[arg-type]
 
     return engine
 
