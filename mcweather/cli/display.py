@@ -1,6 +1,7 @@
 """Progress and tables in the terminal. Text from data is never read as markup or as an escape sequence."""
 
 import logging
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -10,9 +11,11 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from mcweather.core.messages import printable
+from mcweather.core.progress import Pace
 
 log = logging.getLogger(__name__)
 MOST_LINES = 20
+LINE_SECONDS = 20
 
 
 def plain(text: object, style: str = "") -> Text:
@@ -54,18 +57,26 @@ def _complete(counts: Mapping[str, int]) -> str:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, float], None]]:
-    """Yields a function of a label and the share done. Outside a terminal, each new label is a line on stderr."""
-    console = Console(stderr=True)
-    columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    """Yields a function of a label and the share done.
+
+    Outside a terminal, a new label is a line on stderr if it starts a new kind of work, or the last line is old.
+    """
+    console, pace = Console(stderr=True), Pace()
+    texts = (TextColumn(text, markup=False) for text in ("{task.fields[left]}", "{task.description}"))
+    columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), *texts
+    printed: dict[str, float] = {}  # when each kind of work last had a line
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Starting", total=1)
+        task = bar.add_task("Starting", total=1, left="")
 
         def advance(label: str, share: float) -> None:
-            text = plain(label)
-            if text.plain != bar.tasks[task].description:
-                log.info("%s", text.plain)
-                if not (console.is_terminal or log.isEnabledFor(logging.INFO)):
-                    console.print(text, soft_wrap=True)
-            bar.update(task, description=text.plain, completed=share)
+            label = plain(label).plain
+            if label != bar.tasks[task].description:
+                kind, line = label.partition(" ")[0], pace.line(label, share)
+                log.info("%s", line)
+                is_news = kind not in printed or time.monotonic() - max(printed.values()) >= LINE_SECONDS
+                if is_news and not (console.is_terminal or log.isEnabledFor(logging.INFO)):
+                    console.print(Text(line), soft_wrap=True)
+                    printed[kind] = time.monotonic()
+            bar.update(task, description=label, completed=share, left=pace.time_left(share))
 
         yield advance
