@@ -67,11 +67,11 @@ def backfill(
     reread: Annotated[bool, typer.Option("--reread", help="Read stored files again, with today's settings.")] = False,
 ) -> None:
     """Pull and refill a period of any length. If it stops, the same command resumes it."""
-    from mcweather.pipeline import night
+    from mcweather.pipeline.backfill import run_backfill
 
     networks = load_config(config).select(network)
     periods = {one.name: parse_period(start, end, one.step) for one in networks}
-    _for_each(networks, lambda one: _shown(partial(night.backfill, one, periods[one.name], reread=reread)))
+    _for_each(networks, lambda one: _shown(partial(run_backfill, one, periods[one.name], reread=reread)))
 
 
 @app.command()

@@ -11,6 +11,8 @@ Outcome = TypeVar("Outcome")
 
 # Each busy thread holds one window's matrices, so this bounds the memory.
 MOST_THREADS = 16
+# How many periods a backfill checks ahead of storing them. It bounds its work folder, and the workers that it can use.
+MOST_PERIODS = 8
 
 _thread = threading.local()
 

@@ -34,16 +34,19 @@ def commit_variable(
     """A `final` month keeps its estimates, unless an observation, flag or status of this variable has changed."""
     period, caused = Period(*map(utc, result.indexes["time"][[0, -1]])), []
     checked, ended = outages.evidence.checked, list(outages.newly_ended(tx, name))
+    for outage in filter(outages.outran, ended):
+        # Its months get a new version in any case, and its first weeks should not keep the worse estimates.
+        work.mark_months(tx, months_between(*outage, store.step), "asked")
     for month in months_between(*period, store.step):
         part, spared = result.sel(time=slice(*month_slots(month, store.step))), str(month) in final
         if (changed := series.store_variable(tx, store, part, name, run.id, only_for_cause=spared)) is not None:
             work.mark_stale(tx, month)
         caused.append([False] if changed is None else changed.tolist())
     replace_faults(tx, store, name, period, checked.faults)
-    work.complete(tx, name, period)
+    work.complete(tx, run.id, name, period)
     for outage in ended:
-        work.reopen(tx, name, outage, run.end_time)
-    planning.extend(tx, store, name, ended, work.AGAIN)
+        work.reopen(tx, run.id, name, outage, run.end_time)
+    planning.extend(tx, store, run.id, name, ended, work.AGAIN)
 
     before = Period(period.start - MARGIN, period.start - store.step)
     after = Period(period.end + store.step, period.end + MARGIN)
@@ -54,7 +57,7 @@ def commit_variable(
     unsettled += [found for side in (before, after) for found in _misjudged(tx, store, checked, name, side)]
     unsettled += _unrecorded_faults(tx, checked, name, Period(before.start, after.end))
     aligned = (Period(floor(start, store.step), ceil(end, store.step)) for start, end in unsettled)
-    planning.extend(tx, store, name, aligned)
+    planning.extend(tx, store, run.id, name, aligned)
 
 
 def _misjudged(

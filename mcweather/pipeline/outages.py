@@ -21,7 +21,6 @@ from mcweather.filling.outside import Outside
 from mcweather.filling.settings import MOST_DAYS, FillSettings
 from mcweather.filling.windows import SAMPLE_DAYS
 from mcweather.flags import Status
-from mcweather.outputs.archive import months_between
 from mcweather.quality.checks import check
 from mcweather.store import series, work
 from mcweather.store.axes import Axes, read_sensors, sensor_ids
@@ -98,7 +97,6 @@ class Outages:
         """What must be filled again if the period is stored, which is yet to be done."""
         checked, columns, settings = self.evidence.checked, self.evidence.columns, self.evidence.settings
         one, rows = columns.series[name], checked.rows(*self.period)
-        running = timedelta(min(settings.max_days_from_observation, MOST_DAYS))
         for site, before, after in zip(*self._gaps(one), strict=True):
             ends = [int(row) for row in (before, after) if rows.start <= row < rows.stop]
             ends = [row for row in ends if one.part(slice(row, row + 1), [site]).kept.all()]
@@ -106,13 +104,17 @@ class Outages:
                 continue
             span = self._span(before, after)
             if after - before - 1 > self.evidence.steps(settings.max_gap_days):
-                yield Period(span.start, min(floor(span.start + running, self.store.step), span.end))
-            elif span.end - span.start > running:
-                # Its months get a new version in any case, and its first weeks should not keep the worse estimates.
-                work.mark_months(tx, months_between(*span, self.store.step), "asked")
+                yield Period(span.start, min(floor(span.start + self._running, self.store.step), span.end))
+            elif self.outran(span) or self._has_more_record(tx):
                 yield span
-            elif self._has_more_record(tx):
-                yield span
+
+    def outran(self, outage: Period) -> bool:
+        """Whether it lasted longer than a running outage is filled."""
+        return outage.end - outage.start > self._running
+
+    @property
+    def _running(self) -> timedelta:
+        return timedelta(min(self.evidence.settings.max_days_from_observation, MOST_DAYS))
 
     def _gaps(self, one: Series) -> Gaps:
         checked, gaps = self.evidence.checked, self.evidence.gaps(one)

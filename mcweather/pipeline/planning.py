@@ -14,9 +14,10 @@ from mcweather.store import series, work
 from mcweather.store.axes import read_sensors
 from mcweather.store.database import Transaction
 from mcweather.store.extents import highest_levels, stamps_within
-from mcweather.store.faults import replace_faults
+from mcweather.store.faults import doubt, forget_doubted
 from mcweather.store.network import NetworkStore
 from mcweather.store.observations import slots_within, with_whole_totals
+from mcweather.store.runs import Run
 
 # A changed observation alters the checks and estimates this far around it.
 REACH = timedelta(days=1)
@@ -32,21 +33,28 @@ USUAL_DAYS_FROM_OBSERVATION = FillSettings().max_days_from_observation
 
 
 def plan(
-    tx: Transaction, store: NetworkStore, network: Network, as_of: datetime, settings: str, wanted: Period | None
+    tx: Transaction, store: NetworkStore, network: Network, run: Run, wanted: Period | None, beside: int | None
 ) -> datetime | None:
-    """Add to the planned periods whatever has changed, and `wanted`. Returns the watermark: the latest observation."""
+    """Plan whatever has changed, `wanted`, and what other runs have left, but for a backfill that goes on `beside`.
+
+    Returns the watermark: the latest observation.
+    """
     series.hold(tx)
-    horizon, step = work.horizon(tx), store.step
+    horizon, step, settings = work.horizon(tx), store.step, run.settings
+    left = work.take_plans(tx, beside)
+    if beside:  # what it has checked may be about to change
+        work.check_anew(tx, beside, *work.AHEAD)
+    elif wanted or run.kind == "night":
+        forget_doubted(tx, store, network.variables or store.variables, ALL_TIME.end)
     # The midnight that ends a day is already the next one's date.
-    as_of = _served_until(tx, network, as_of, horizon) - TICK * (step == DAY)
+    as_of = _served_until(tx, network, run.due_at, horizon) - TICK * (step == DAY)
     # Never earlier than the last run's, or a repeat of an old night would refill it from less data.
     held = slots_within(tx, store, Period(ALL_TIME.start, max(as_of, horizon or as_of)))
     if covered := series.covered_period(tx):
         _erase(tx, store, covered, [held] if held else [])
     for period in series.erase_unread_sensors(tx):
         work.mark_months(tx, months_between(*period, step), "stale")
-    left = work.planned(tx, work.DUE, work.PAUSED, work.AGAIN)
-    work.clear_plan(tx)
+    work.drop_unread_variables(tx)
     if held is None:
         return None
     renewed = settings != tx.value("SELECT settings FROM networks WHERE id = :network") or held.end != horizon
@@ -56,12 +64,13 @@ def plan(
     week = Period(held.end - timedelta(network.refill_days) + step, held.end)
     changes = work.take_changes(tx, held.end + _lateness(step), step)
     fresh = [_affected(tx, store, change, week) for change in work.merged(changes, REACH)]
-    fresh += [week] if renewed or any(period.end >= week.start for period in fresh) else []
+    # A backfill comes to the trailing week last, which is too late.
+    awaited = [*fresh, *(work.planned(tx, beside) if beside else ())]
+    fresh += [week] if renewed or any(period.end >= week.start for period in awaited) else []
     if wanted and wanted.start <= held.end and held.start <= wanted.end:
         fresh.append(Period(max(wanted.start, held.start), floor(min(wanted.end, held.end), step)))
         work.mark_months(tx, months_between(*fresh[-1], step), "asked")
-        for name in network.variables or store.variables:  # judged afresh, oldest first
-            replace_faults(tx, store, name, fresh[-1], ())
+        doubt(tx, fresh[-1])
     parts = {period: list(_recorded(tx, store, period)) for period in work.merged(fresh, step)}
     for period, recorded in parts.items():
         _erase(tx, store, period, recorded)
@@ -70,20 +79,22 @@ def plan(
         undone = work.merged((period for period in left if name in left[period]), step)
         if name in (network.variables or store.variables):
             undone = [part for period in undone for part in _recorded(tx, store, period)]
-            work.add_periods(tx, name, _cut([*fresh, *undone], step))
+            work.add_periods(tx, run.id, name, _cut([*fresh, *undone], step))
         else:
-            work.add_periods(tx, name, work.merged([*fresh, *undone], step), work.PAUSED)
+            work.add_periods(tx, run.id, name, work.merged([*fresh, *undone], step), work.PAUSED)
     return held.end
 
 
 def extend(
-    tx: Transaction, store: NetworkStore, variable: str, periods: Iterable[Period], state: str = work.DUE
+    tx: Transaction, store: NetworkStore, run: int, variable: str, periods: Iterable[Period], state: str = work.DUE
 ) -> None:
-    """Plan these periods too, as far as the run has not filled them and is not going to."""
-    known = [period for period, names in work.planned(tx, work.DUE, work.DONE, work.AGAIN).items() if variable in names]
-    more = [part for period in work.merged(periods, store.step) for part in work.without(period, known, store.step)]
+    """Plan these periods too, as far as the run has not filled them and no run is going to."""
+    if not (periods := work.merged(periods, store.step)):
+        return
+    known = [period for period, names in work.provided_for(tx, run).items() if variable in names]
+    more = [part for period in periods for part in work.without(period, known, store.step)]
     recorded = [part for period in more for part in _recorded(tx, store, period)]
-    work.add_periods(tx, variable, _cut(recorded, store.step), state)
+    work.add_periods(tx, run, variable, _cut(recorded, store.step), state)
 
 
 def context(tx: Transaction, store: NetworkStore, period: Period, settings: FillSettings) -> Period:
@@ -151,6 +162,7 @@ def _recorded(tx: Transaction, store: NetworkStore, period: Period) -> Iterator[
 def _erase(tx: Transaction, store: NetworkStore, period: Period, recorded: list[Period]) -> None:
     """Take out of the series what withdrawals have taken out of the record."""
     for lost in work.without(period, recorded, store.step):
+        work.drop(tx, lost, store.step)
         if series.erase(tx, store, lost):
             work.mark_months(tx, months_between(*lost, store.step), "stale")
 

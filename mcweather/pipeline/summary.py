@@ -58,7 +58,7 @@ def summarise(
     state: health.Health,
 ) -> Summary:
     with store.reading() as tx:
-        worked = list(work.planned(tx, work.DUE, work.DONE))
+        worked = list(work.planned(tx, run.id, work.DONE, *work.LEFT))
     period = Period(min(worked).start, worked[-1].end) if worked else None
     if period is None and (held := series.extent(store)):
         period = Period(max(held.start, held.end - timedelta(network.refill_days) + network.step), held.end)

@@ -1,6 +1,6 @@
 """The record of sensor faults. One that outlasts a run's period stays one record."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -37,29 +37,20 @@ def read_faults(tx: Transaction, period: Period = ALL_TIME) -> tuple[Fault, ...]
 def replace_faults(
     tx: Transaction, store: NetworkStore, name: str, period: Period, found: Iterable[Fault], station: str | None = None
 ) -> None:
-    """Put the faults `found` in the place of those recorded in the period for the variable, or for one station's.
-
-    The parts of the old ones outside it stay, as their flags do, and join a new one that they touch.
-    """
-    step, sensors = store.step, read_sensors(tx)
+    """Put the faults `found` in the place of those recorded in the period for the variable, or for one station's."""
+    sensors = read_sensors(tx)
     ids = sensors[sensors["variable"] == name].set_index("station")["id"]
     faults = [fault for fault in found if fault.variable == name and fault.overlaps(*period)]
-    reach = Period(
-        min([period.start, *(f.start for f in faults)]) - step, max([period.end, *(f.end for f in faults)]) + step
-    )
-    for old in (
-        fault for fault in read_faults(tx, reach) if fault.variable == name and station in (None, fault.station)
-    ):
+    recorded = [
+        fault
+        for fault in read_faults(tx, _reach(period, faults, store.step))
+        if fault.variable == name and station in (None, fault.station)
+    ]
+    for old in recorded:
         key = {"sensor": int(ids[old.station]), "start": old.start, "end": old.end}
         tx.execute("DELETE FROM faults WHERE sensor_id = :sensor AND start_time = :start AND end_time = :end", **key)
-        before, after = (
-            replace(old, end=min(old.end, period.start - step)),
-            replace(old, start=max(old.start, period.end + step)),
-        )
-        for part in (part for part in (before, after) if part.start <= part.end):
-            faults = _joined(faults, part, Period(part.start - step, part.end + step))
     latest: datetime = work.horizon(tx) or period.end
-    for fault in faults:
+    for fault in _replaced(recorded, period, faults, store.step):
         tx.add(
             "faults",
             sensor_id=int(ids[fault.station]),
@@ -69,6 +60,36 @@ def replace_faults(
             size=fault.size,
             description=describe(fault, store.variables[name], latest),
         )
+
+
+def foresee_faults(
+    tx: Transaction, store: NetworkStore, within: Period, findings: Sequence[tuple[str, Period, Sequence[Fault]]]
+) -> tuple[Fault, ...]:
+    """What `read_faults` will give once `replace_faults` has had each of these variables, periods and faults."""
+    reaches = [within, *(_reach(period, found, store.step) for _, period, found in findings)]
+    known = list(read_faults(tx, Period(min(reaches).start, max(reach.end for reach in reaches))))
+    for name, period, found in findings:
+        faults = [fault for fault in found if fault.variable == name and fault.overlaps(*period)]
+        reach = _reach(period, faults, store.step)
+        recorded = [fault for fault in known if fault.variable == name and fault.overlaps(*reach)]
+        known = sorted([*(set(known) - set(recorded)), *_replaced(recorded, period, faults, store.step)])
+    return tuple(fault for fault in known if fault.overlaps(*within))
+
+
+def doubt(tx: Transaction, period: Period) -> None:
+    """The period's faults are to be judged afresh. They stand until a backfill comes near, as the nights need them."""
+    tx.execute(
+        "UPDATE networks SET doubted_start_time = :start, doubted_end_time = :end WHERE id = :network",
+        **period._asdict(),
+    )
+
+
+def forget_doubted(tx: Transaction, store: NetworkStore, names: Iterable[str], until: datetime) -> None:
+    (doubted,) = tx.records(Period, "SELECT doubted_start_time, doubted_end_time FROM networks WHERE id = :network")
+    if doubted.start and doubted.start <= (until := min(until, doubted.end)):
+        for name in names:
+            replace_faults(tx, store, name, Period(doubted.start, until), ())
+        doubt(tx, Period(until + store.step, doubted.end))
 
 
 def forget_corrected(tx: Transaction, store: NetworkStore, before: pd.DataFrame, changed: pd.DataFrame) -> None:
@@ -82,6 +103,22 @@ def forget_corrected(tx: Transaction, store: NetworkStore, before: pd.DataFrame,
         first, last = to_times([times.min(), times.max()]).tolist()
         if last - first >= LEAST_CORRECTION and 2 * len(times) >= held.between(times.min(), times.max()).sum():
             replace_faults(tx, store, name, Period(floor(first, store.step), ceil(last, store.step)), (), station)
+
+
+def _reach(period: Period, faults: Sequence[Fault], step: timedelta) -> Period:
+    """Where a recorded fault can touch the period, or one of its faults."""
+    starts, ends = [period.start, *(fault.start for fault in faults)], [period.end, *(fault.end for fault in faults)]
+    return Period(min(starts) - step, max(ends) + step)
+
+
+def _replaced(recorded: Iterable[Fault], period: Period, faults: list[Fault], step: timedelta) -> list[Fault]:
+    """The parts of the recorded ones outside the period stay, as their flags do, and join a new one that they touch."""
+    for old in recorded:
+        before = replace(old, end=min(old.end, period.start - step))
+        after = replace(old, start=max(old.start, period.end + step))
+        for part in (part for part in (before, after) if part.start <= part.end):
+            faults = _joined(faults, part, Period(part.start - step, part.end + step))
+    return faults
 
 
 def _joined(faults: list[Fault], old: Fault, around: Period) -> list[Fault]:

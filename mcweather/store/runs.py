@@ -1,5 +1,6 @@
-"""Runs. Only a network's latest may write, so one that was taken over can do no harm."""
+"""Runs. One that was taken over may no longer write, so it can do no harm."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
@@ -13,6 +14,8 @@ from mcweather.store.network import NetworkStore
 
 # A run whose steps are separate tasks holds the network for this long after each step's start or end.
 LEASE = timedelta(hours=2)
+# A backfill's tasks may wait far longer for a slot, and it keeps no night out.
+BACKFILL_LEASE = timedelta(days=1)
 
 
 class Run(NamedTuple):
@@ -34,33 +37,51 @@ class Run(NamedTuple):
     scoring_due: bool
     # On the readings that it has put on the grid, a line each.
     notes: str | None
+    # Its last sign of life. None once a later run has taken over.
+    alive_at: datetime | None
+
+    @property
+    def is_leased(self) -> bool:
+        """Whether it is an open run of separate tasks, one of which was heard from lately."""
+        lease = BACKFILL_LEASE if self.kind == "backfill" else LEASE
+        return bool(self.owner and self.state == "running" and self.alive_at and now() - self.alive_at < lease)
+
+    @property
+    def variables(self) -> list[str] | None:
+        """Those that it fills, if not all."""
+        return json.loads(self.settings)["variables"]
 
 
 _SELECT = f"SELECT {', '.join(Run._fields)} FROM runs WHERE network_id = :network"
 
 
-def open_run(tx: Transaction, store: NetworkStore, *, owner: str | None, take_over: bool, **fields: Any) -> int:
-    """Start a run. The caller holds the run lock, so a run in a single process that is still `running` has died."""
-    alive = tx.time("UPDATE networks SET run_id = NULL WHERE id = :network RETURNING alive_at")
-    for other in tx.records(Run, f"{_SELECT} AND state = 'running'"):
-        if alive and other.owner not in (None, owner) and now() - alive < LEASE and not take_over:
-            raise BusyError(
-                f'Network "{store.name}" is held by run {other.id} of {other.owner}, last heard at {alive} UTC. '
-                "Wait for it, or, if it is dead, use `mcweather run --take-over`."
-            )
-        close_run(tx, other.id, "interrupted", "It stopped before it had finished.")
-    run = tx.insert(
-        "runs", network_id=store.id, owner=owner, state="running", started_at=now(), version=__version__, **fields
+def current(tx: Transaction) -> list[Run]:
+    """Those that may write, oldest first: the latest, and a backfill that was under way when that began."""
+    return tx.records(Run, f"{_SELECT} AND alive_at IS NOT NULL ORDER BY id")
+
+
+def taken_over_by(tx: Transaction, run: int) -> Run | None:
+    """The latest run before this one, leaving out a backfill that it runs beside."""
+    query = f"{_SELECT} AND id < :run AND alive_at IS NULL ORDER BY id DESC LIMIT 1"
+    return next(iter(tx.records(Run, query, run=run)), None)
+
+
+def open_run(tx: Transaction, store: NetworkStore, *, beside: int | None, **fields: Any) -> int:
+    """Start a run, which takes over from all others but the one that it runs `beside`."""
+    others = "UPDATE runs SET alive_at = NULL WHERE network_id = :network AND alive_at IS NOT NULL AND id <> :beside"
+    for other, state in tx.execute(f"{others} RETURNING id, state", beside=beside or -1).all():
+        if state == "running":
+            close_run(tx, other, "interrupted", "It stopped before it had finished.")
+    return tx.insert(
+        "runs", network_id=store.id, state="running", started_at=now(), alive_at=now(), version=__version__, **fields
     )
-    tx.execute("UPDATE networks SET run_id = :run, alive_at = :now WHERE id = :network", run=run, now=now())
-    return run
 
 
 @contextmanager
 def writing_as(store: NetworkStore, run: int) -> Iterator[Transaction]:
-    """A transaction during which the run is sure to hold the network."""
+    """A transaction during which the run is sure not to be taken over."""
     with store.writing() as tx:
-        renew = "UPDATE networks SET alive_at = :now WHERE id = :network AND run_id = :run"
+        renew = "UPDATE runs SET alive_at = :now WHERE id = :run AND alive_at IS NOT NULL"
         if not tx.execute(renew, now=now(), run=run).rowcount:
             raise BusyError(f'Run {run} of network "{store.name}" was taken over by a later run, which does its work.')
         yield tx

@@ -10,6 +10,7 @@ from mcweather.core.times import parse_period
 from mcweather.errors import BusyError, SolverError, StoreError
 from mcweather.outputs.manifest import verify
 from mcweather.pipeline import health, night, period
+from mcweather.pipeline.backfill import run_backfill
 from mcweather.pipeline.ingest import ingest
 from mcweather.pipeline.summary import RunFailed
 from mcweather.store import runs, stretches
@@ -92,15 +93,19 @@ def test_a_killed_backfill_resumes(new_service, weather):
     service, twin, labels = new_service(), new_service(), []
     for each in (service, twin):
         each.drop(weather(45))
-    night.backfill(twin.network)
-    run_until_killed(lambda: night.backfill(service.network), "mcweather.pipeline.period:PeriodRun.commit")
-    night.backfill(service.network, progress=lambda label, share: labels.append(label))
-    assert [label for label in labels if "Checking" in label] == [
-        "Checking 2024-05-28 to 2024-06-18",
-        "Checking 2024-06-18 to 2024-07-09",
+    run_backfill(twin.network)
+    run_until_killed(lambda: run_backfill(service.network), "mcweather.pipeline.period:PeriodRun.commit")
+    run_backfill(service.network, progress=lambda label, share: labels.append(label))
+    assert [label for label in labels if "Storing" in label] == [
+        "Storing 2024-05-28 to 2024-06-18",
+        "Storing 2024-06-18 to 2024-07-09",
     ]
+    assert {label for label in labels if "Filling" in label} == {
+        "Filling 2024-05-28 to 2024-06-18",
+        "Filling 2024-06-18 to 2024-07-09",
+    }
     assert_alike(service, twin)
-    assert night.backfill(service.network, parse_period("2024-06-01", "2024-06-02")).start.hour == 1
+    assert run_backfill(service.network, parse_period("2024-06-01", "2024-06-02")).start.hour == 1
 
 
 def test_the_database_goes_away_in_the_middle_of_a_write(postgres, new_service, second_night, monkeypatch):
