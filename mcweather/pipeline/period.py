@@ -28,11 +28,11 @@ from mcweather.pipeline import planning
 from mcweather.pipeline.background import for_run
 from mcweather.pipeline.commit import commit_variable
 from mcweather.pipeline.outages import Outages, outside_of, widened
+from mcweather.pipeline.unstored import Unstored, foreseen_around, foreseen_faults
 from mcweather.pipeline.workspace import Workspace
 from mcweather.quality.checks import check
 from mcweather.store import runs, series, work
 from mcweather.store.extents import observations_around
-from mcweather.store.faults import read_faults
 from mcweather.store.network import NetworkStore
 from mcweather.store.observations import read_observations
 from mcweather.store.scores import store_scores
@@ -80,15 +80,20 @@ class PeriodRun:
         cache = network.background_cache
         return cls(store, run, period, variables, recorded["method"], settings, files, network.archive, model, cache)
 
-    def gaps(self) -> dict[str, int]:
-        """Read and check the period with its history, once for all later steps. Returns each variable's gaps."""
+    def gaps(self, ahead: Sequence["PeriodRun"] = ()) -> dict[str, int]:
+        """Read and check the period with its history, once for all later steps. Returns each variable's gaps.
+
+        It goes on from the periods that are checked `ahead` as if they were stored.
+        """
         with self._recording(*self.variables):
+            unstored = [Unstored(other.period, other.variables, *other._inputs()) for other in ahead]
             with self.store.reading() as tx:
                 window = planning.context(tx, self.store, self.period, self.settings)
                 last = (series.covered_period(tx) or self.period).end
                 around = observations_around(tx, self.period, timedelta(self.settings.max_gap_days + 1), last)
+                around = foreseen_around(around, self.period, unstored)
                 window = widened(tx, window, around, self.settings)
-                known = read_faults(tx, window)
+            known = foreseen_faults(self.store, self.run, window, unstored)
             checked = check(replace(read_observations(self.store, *window), faults=known))
             outside, notes = self._outside(checked, around)
             self.files.save_outside(outside)
@@ -139,12 +144,15 @@ class PeriodRun:
     def commit(self) -> None:
         """Store, in one transaction, every variable that has been filled at all stations."""
         final = final_months(self.archive)
-        with runs.writing_as(self.store, self.run.id) as tx:
+        with self._recording(*self.variables), runs.writing_as(self.store, self.run.id) as tx:
             series.hold(tx)
             for name in self.variables:
                 if (result := self.files.filled(name)) is not None:
-                    outages = Outages.of(self.store, self.period, *self._inputs(), self.settings)
-                    commit_variable(tx, self.store, result, name, outages, self.run, final - work.asked_months(tx))
+                    spared = final - work.asked_months(tx)
+                    commit_variable(tx, self.store, result, name, self.outages(), self.run, spared)
+
+    def outages(self) -> Outages:
+        return Outages.of(self.store, self.period, *self._inputs(), self.settings)
 
     def checked(self) -> Observations:
         return self.files.checked(self.settings.known_variables)

@@ -6,7 +6,7 @@ Arrays are mapped rather than read, which NetCDF-4 does not allow. So a step pay
 import json
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -119,10 +119,10 @@ class Workspace:
             ) from None
 
 
-def clear(work: Path, up_to: int | None = None) -> None:
-    """Remove the files of all runs, or of those up to a number."""
+def clear(work: Path, keep: Collection[int]) -> None:
+    """Remove the files of all runs but these."""
     for folder in work.glob("run-*"):
-        if re.fullmatch(r"run-\d+", folder.name) and (up_to is None or int(folder.name[4:]) <= up_to):
+        if re.fullmatch(r"run-\d+", folder.name) and int(folder.name[4:]) not in keep:
             shutil.rmtree(folder, ignore_errors=True)
 
 
