@@ -13,9 +13,9 @@ from mcweather.core.faults import Fault, describe
 from mcweather.core.messages import format_list
 from mcweather.core.stations import Stations, unlisted
 from mcweather.core.times import ALL_TIME, Period, as_json, floor, now, until_end, utc
-from mcweather.errors import BusyError
 from mcweather.evaluation.drift import RECORD_NIGHTS, find_drift
 from mcweather.flags import Reason
+from mcweather.pipeline import turns
 from mcweather.pipeline.stored import open_store
 from mcweather.quality.account import Account, Silent, Trouble
 from mcweather.quality.troubles import take_account
@@ -112,13 +112,13 @@ def examine(network: Network, store: NetworkStore, as_of: datetime) -> Health:
     with store.reading() as tx:
         sensors, sites = _own(tx, as_of)
     latest = utc(sensors["last_time"].max()) if len(sensors) else None
-    recent = runs.read_runs(store, 2)
+    recent = runs.read_runs(store, 1)
     last_due = runs.last_due(store)
     expires = last_due and last_due + timedelta(hours=network.health.missed_hours)
     alarms = [
         *_stale(network, store, latest, as_of),
         *_failed_deliveries(store),
-        *_failed_run(store, recent),
+        *(Alarm("failed_run", message) for message in turns.mishaps(store)),
         *_missed_run(last_due, expires, as_of),
         *_drift(network, store, as_of),
     ]
@@ -126,6 +126,7 @@ def examine(network: Network, store: NetworkStore, as_of: datetime) -> Health:
     if latest is None:
         return Health(network.name, as_of, None, last_run, alarms, expires)
     notes = [*_station_notes(sensors, sites, sites.during(latest, latest)), *_unfilled(network, store, latest)]
+    notes += turns.backfill_notes(store)
     faults = _faults(store, Period(latest - timedelta(network.refill_days), latest))
     week = account = None
     if (held := series.extent(store)) and held.start <= as_of:
@@ -194,27 +195,6 @@ def _failed_deliveries(store: NetworkStore) -> Iterator[Alarm]:
         )
     if len(failures) > _NAMED:
         yield Alarm("failed_delivery", f"Not stored: {len(failures) - _NAMED:,} more, listed in the table failures.")
-
-
-def _failed_run(store: NetworkStore, recent: list[runs.Run]) -> Iterator[Alarm]:
-    if recent and recent[0].state == "running":
-        if not _is_alive(store, recent[0]):
-            yield Alarm("failed_run", f"Run {recent[0].id} died. The next run completes its work.")
-            return
-        recent = recent[1:]
-    if recent and recent[0].state != "succeeded":
-        yield Alarm("failed_run", f"Run {recent[0].id} failed. {recent[0].error}")
-
-
-def _is_alive(store: NetworkStore, run: runs.Run) -> bool:
-    if run.owner:
-        with store.reading() as tx:
-            return now() - (tx.time("SELECT alive_at FROM networks WHERE id = :network") or run.started_at) < runs.LEASE
-    try:
-        with store.lock("run"), store.reading() as tx:
-            return runs.read_run(tx, run.id).state != "running"  # it may have finished just now
-    except BusyError:
-        return True
 
 
 def _missed_run(last: datetime | None, expires: datetime | None, as_of: datetime) -> Iterator[Alarm]:

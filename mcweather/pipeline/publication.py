@@ -1,5 +1,6 @@
 """Bring the archive and the report into line with the store."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
@@ -34,12 +35,12 @@ def provenance(network: Network, store: NetworkStore) -> Provenance:
     return Provenance(network.name, variables=store.variables, stations=read_stations(store), runs=origins, **described)
 
 
-def publish_archive(network: Network, store: NetworkStore, run: int) -> list[Path]:
-    """Publish each month that has changed, has left the refill window, or has no file. Returns the new files."""
+def publish_archive(network: Network, store: NetworkStore, run: int, only: Collection[pd.Period]) -> list[Path]:
+    """Publish those months that have changed, have left the refill window, or have no file. Returns the new files."""
     with store.reading() as tx:
-        held, months, unfinished = series.covered_period(tx), work.months(tx), list(work.planned(tx))
+        held, months, unfinished = series.covered_period(tx), work.months(tx), work.unsettled(tx, run)
     current, origin, files = read_manifest(network.archive).current, provenance(network, store), []
-    for month, stale in months.items():
+    for month, stale in (item for item in months.items() if item[0] in only):
         period, entry = month_slots(month, network.step), current.get(str(month))
         with store.reading() as tx:
             present = series.present(tx, period)["station"]
