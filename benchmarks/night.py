@@ -31,6 +31,7 @@ from mcweather.config import Network, load_config
 from mcweather.evaluation.drift import RECORD_NIGHTS
 from mcweather.flags import Reason, Status
 from mcweather.pipeline import night
+from mcweather.pipeline.backfill import run_backfill
 from mcweather.pipeline.stored import open_store
 from mcweather.simulation.network import simulate
 from mcweather.sources.base import Delivery
@@ -128,7 +129,7 @@ def measure(folder: Path, method: str, backfill: bool) -> tuple[Counter, Counter
         marks.append((STEPS[label.split()[0]], time.perf_counter(), time.process_time()))
 
     network = configure(folder, method)
-    night.backfill(network, progress=progress) if backfill else night.run_night(network, END, progress)
+    run_backfill(network, progress=progress) if backfill else night.run_night(network, END, progress)
     progress("Writing", 1)
     wall: Counter = Counter()
     cpu: Counter = Counter()

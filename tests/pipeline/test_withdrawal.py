@@ -13,7 +13,7 @@ from mcweather.cli import app
 from mcweather.errors import InputError
 from mcweather.flags import Status
 from mcweather.outputs.manifest import read_manifest, verify
-from mcweather.pipeline import night
+from mcweather.pipeline.backfill import run_backfill
 from mcweather.pipeline.ingest import ingest
 from mcweather.store import entry
 
@@ -187,7 +187,7 @@ def test_a_reread_replaces_all_that_the_file_gave_and_keeps_its_place(service, z
         with (service.folder / "incoming" / "a.csv").open("a") as file:
             file.write("2024-06-02 05:00:00,a,2.9\n2024-06-02 05:00:00,b,3.9\n")
     service.configure(sources=f'[{{ path = "incoming", timezone = "{zone}" }}]')
-    night.backfill(service.network, reread=True)
+    run_backfill(service.network, reread=True)
     expected = {(station, hour - shift): value for (station, hour), value in local.items()} | {("b", 12): -3}
     assert readings(service) == expected
     assert service.query("SELECT count(*) FROM series WHERE status IN ('observed', 'replaced')") == [(len(expected),)]
@@ -230,7 +230,7 @@ def test_a_final_month_is_reissued_only_for_cause(new_service, weather):
     assert may() == (2, ["air_pressure"])
     service.configure(method='"linear"')
     assert may()[0] == 2
-    night.backfill(service.network)
+    run_backfill(service.network)
     assert may() == (3, ["air_pressure", T])
 
 

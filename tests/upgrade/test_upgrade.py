@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 
 from mcweather.outputs.manifest import verify
-from mcweather.pipeline import night, rulings
+from mcweather.pipeline import rulings
+from mcweather.pipeline.backfill import run_backfill
 from mcweather.pipeline.explanation import explain
 from mcweather.pipeline.ingest import ingest
 from mcweather.store import migrations
@@ -98,7 +99,7 @@ def test_the_next_night_goes_on_where_the_release_stopped(released):
     counts = table[table["station"] == "c"][RAIN].to_numpy()
     for read_again in (False, True):
         if read_again:
-            night.backfill(released.network, reread=True)
+            run_backfill(released.network, reread=True)
         found = released.result().sel(station="c")
         np.testing.assert_array_equal(found[RAIN][1:], np.diff(counts))
         assert (found[f"{RAIN}_status"][1:] == 0).all()
