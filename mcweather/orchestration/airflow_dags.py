@@ -10,6 +10,7 @@ from airflow.sdk.exceptions import AirflowFailException
 from croniter import CroniterError, croniter
 
 from mcweather.config import Network, Schedule, load_sound_networks
+from mcweather.core.parallel import MOST_PERIODS
 from mcweather.orchestration import tasks
 
 _DEFAULTS = {
@@ -21,10 +22,12 @@ _DEFAULTS = {
     # Under the two hours for which a silent run keeps its hold on the network.
     "execution_timeout": timedelta(minutes=90),
 }
-# Enough to outwait a backfill or a run by hand for about two hours.
+# Enough to outwait another run for about two hours.
 _PATIENT_RETRIES = 8
 # It takes the next free slot, before any task of a night.
 _HEALTH: dict[str, Any] = {"execution_timeout": timedelta(minutes=20), "priority_weight": 100}
+# While a night has its turn, a backfill's task gives up its slot and is started again later.
+_GIVING_WAY: dict[str, Any] = {"mode": "reschedule", "poke_interval": timedelta(minutes=2)}
 
 
 def build_dags(config: str | Path | None = None) -> dict[str, DAG]:
@@ -58,13 +61,13 @@ def night_dag(network: Network) -> DAG:
     with _dag(network.name, "night", "Fill the gaps, score on holdouts and publish.", network.schedule.night) as dag:
         run = _task(tasks.begin, network, retries=_PATIENT_RETRIES)()
         _task(tasks.ingest, network)() >> run
-        gaps, units, score = (_task(step, network)(run) for step in (tasks.gaps, tasks.graphs, tasks.score))
-        _task(tasks.catch_up, network, execution_timeout=timedelta(hours=20))(run) >> gaps >> [units, score]
+        gaps, units = (_task(step, network)(run) for step in (tasks.gaps, tasks.graphs))
+        _task(tasks.catch_up, network, execution_timeout=timedelta(hours=20))(run) >> gaps >> units
         fills = _task(tasks.fill, network, map_index_template="{{ unit_name }}").partial(run=run).expand(unit=units)
         # Publishing also refills the older stretches that the night turns out to affect.
         options = {"execution_timeout": timedelta(hours=20), "outlets": [archive_asset(network.name)]}
         summary = _task(tasks.publish, network, trigger_rule="all_done", **options)(run)
-        [fills, score] >> summary
+        fills >> _task(tasks.score, network, trigger_rule="all_done")(run) >> summary
         # Publishing goes ahead without a failed variable, so it takes a last task to fail the run.
         task(retries=0)(tasks.verdict)(summary)
     return dag
@@ -84,8 +87,24 @@ def backfill_dag(network: Network) -> DAG:
         "reread": Param(False, type="boolean", description="Read again the files that were stored before."),
     }
     with _dag(network.name, "backfill", "Pull and refill a period. A retry resumes.", None, params=params) as dag:
-        options = {"execution_timeout": timedelta(days=7), "outlets": [archive_asset(network.name)]}
-        _task(tasks.backfill, network, retries=_PATIENT_RETRIES, pool=_long_pool(), **options)()
+        # Below every other task for a free slot; and a backfill that has begun goes before one that has not.
+        long: dict[str, Any] = {"pool": _long_pool(), "execution_timeout": timedelta(days=7), "weight_rule": "absolute"}
+        begin = _task(
+            tasks.begin_backfill, network, task_id="begin", retries=_PATIENT_RETRIES, priority_weight=-2, **long
+        )
+        long |= {"priority_weight": -1}
+        mapped = {"map_index_template": "{{ unit_name }}", "max_active_tis_per_dag": MOST_PERIODS}
+        last = begun = begin()
+        # What is to be filled again, for the long outages, is known only when all periods are stored.
+        for name in ("fill", "refill"):
+            parts = _task(tasks.divide, network, task_id=f"divide_{name}", trigger_rule="all_done", **long)(begun)
+            last >> parts
+            fills = _sensor(tasks.fill_periods, network, task_id=name, **mapped, **long)
+            last = fills.partial(begun=begun).expand(periods=parts)
+        options = {"trigger_rule": "all_done", "outlets": [archive_asset(network.name)]}
+        summary = _sensor(tasks.publish_backfill, network, task_id="backfill", **options, **long)(begun)
+        last >> summary
+        task(retries=0)(tasks.verdict)(summary)
     return dag
 
 
@@ -139,3 +158,7 @@ def _dag(network: str, job: str, description: str, cron: str | None, **options: 
 
 def _task(step: Any, network: Network, **options: Any) -> Any:
     return task(multiple_outputs=False, **options)(tasks.bound(step, network))
+
+
+def _sensor(step: Any, network: Network, **options: Any) -> Any:
+    return task.sensor(**_GIVING_WAY, **options)(tasks.bound(step, network))

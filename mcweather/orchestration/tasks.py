@@ -2,22 +2,35 @@
 
 import inspect
 import logging
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
-from functools import wraps
-from typing import TYPE_CHECKING, Any
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
-from airflow.sdk import get_current_context
+from airflow.sdk import PokeReturnValue, conf, get_current_context
 from airflow.sdk.exceptions import AirflowFailException
 
 from mcweather.config import Network
-from mcweather.core.times import parse_period
+from mcweather.core.progress import Pace, Progress
+from mcweather.core.times import Period, parse_period
 from mcweather.errors import McweatherError, SourceError, StoreError
 
 if TYPE_CHECKING:
+    from mcweather.pipeline.ingest import Ingested
     from mcweather.pipeline.summary import Summary
 
 log = logging.getLogger(__name__)
+Begun = TypeVar("Begun")
+
+
+class Backfill(TypedDict):
+    """With where its pace is measured from, so that each task can tell the time left."""
+
+    run: int
+    share: float
+    since: float
 
 
 def bound(step: Callable[..., Any], network: Network) -> Callable[..., Any]:
@@ -41,24 +54,21 @@ def ingest(network: Network) -> dict[str, int]:
     """A delivery that fails is an alarm of the health DAG, and is tried again by the next ingestion."""
     from mcweather.pipeline.ingest import ingest
 
-    outcome = ingest(network, _due())
-    for message in [*outcome.failures.values(), *outcome.notes]:
-        log.warning("%s", message)
-    return {"deliveries": outcome.stored, "values": outcome.values, "failures": len(outcome.failures)}
+    return _counted(ingest(network, _due()))
 
 
 def begin(network: Network) -> int:
     """Take the network, and plan the periods to fill."""
     from mcweather.pipeline import night
 
-    return night.begin(network, _due(), owner=f"airflow:{get_current_context()['dag'].dag_id}")
+    return night.begin(network, _due(), _owner())
 
 
 def catch_up(network: Network, run: int) -> None:
     """Fill what late data or downtime has left before the latest period."""
     from mcweather.pipeline import night
 
-    night.catch_up(network, run, _log_progress)
+    night.catch_up(network, run, _logged(Pace()))
 
 
 def gaps(network: Network, run: int) -> dict[str, int]:
@@ -77,30 +87,22 @@ def fill(network: Network, run: int, unit: Any) -> None:
     _step(network, run, "fill", unit)
 
 
-def score(network: Network, run: int) -> None:
+def score(network: Network, run: int | None) -> None:
     """Measure the error on holdouts."""
-    _step(network, run, "score")
+    _step(network, _begun(run), "score")
 
 
 def publish(network: Network, run: int | None) -> dict[str, Any]:
     """Store every variable that was filled, and write the archive and the report."""
     from mcweather.pipeline import night
-    from mcweather.pipeline.summary import RunFailed
 
-    if run is None:
-        raise AirflowFailException("The run never began. The log of the first failed task says why.")
-    try:
-        return _announce(night.publish(network, run))
-    except RunFailed as failed:
-        if "archive" in failed.summary.failures:  # worth a retry, and not to be announced
-            raise StoreError(str(failed)) from None
-        return _announce(failed.summary)
+    return _published(partial(night.publish, network, _begun(run)))
 
 
 def verdict(summary: dict[str, Any]) -> None:
     """Fail if any part of the run has."""
     if summary["failed"]:
-        raise AirflowFailException(f"Failed: {', '.join(summary['failed'])}. The log of `publish` says why.")
+        raise AirflowFailException(f"Failed: {', '.join(summary['failed'])}. The log of the task before says why.")
 
 
 def health(network: Network) -> None:
@@ -115,13 +117,46 @@ def health(network: Network) -> None:
         raise AirflowFailException(f'Network "{network.name}" needs attention:{causes}')
 
 
-def backfill(network: Network) -> dict[str, Any]:
-    """As `mcweather backfill`."""
-    from mcweather.pipeline import night
+def begin_backfill(network: Network) -> Backfill:
+    """Pull the period, and plan its filling."""
+    from mcweather.pipeline import backfill
 
     params = get_current_context()["params"]
     period = parse_period(params["start"], params["end"], network.step)
-    return _announce(night.backfill(network, period, _log_progress, reread=params["reread"]))
+    run, ingested = backfill.begin(network, period, _owner(), reread=params["reread"])
+    log.info("%s", _counted(ingested))
+    return Backfill(run=run, share=backfill.outlook(network, run)[1], since=time.time())
+
+
+def divide(network: Network, begun: Backfill | None) -> list[int]:
+    """How many periods each mapped task is to fill: one, unless Airflow allows too few tasks."""
+    from mcweather.pipeline import backfill
+
+    periods, most = backfill.outlook(network, _begun(begun)["run"])[0], conf.getint("core", "max_map_length")
+    return [len(range(first, periods, most)) for first in range(min(periods, most))]
+
+
+def fill_periods(network: Network, begun: Backfill, periods: int) -> PokeReturnValue:
+    """Fill the next periods that no other worker has, and store those whose turn has come."""
+    from mcweather.pipeline import backfill, running
+
+    context: Any = get_current_context()
+    context["unit_name"] = "no period"
+    with _unless_nights_turn() as outcome:
+        if filled := backfill.fill(network, begun["run"], periods, _logged(Pace(begun["share"], begun["since"]))):
+            context["unit_name"] = running.days(Period(filled[0].start, filled[-1].end))
+    return outcome
+
+
+def publish_backfill(network: Network, begun: Backfill | None) -> PokeReturnValue:
+    """Fill what the mapped tasks have left, and write the archive and the report."""
+    from mcweather.pipeline import backfill
+
+    begun = _begun(begun)
+    progress = _logged(Pace(begun["share"], begun["since"]))
+    with _unless_nights_turn() as outcome:
+        outcome.xcom_value = _published(partial(backfill.publish, network, begun["run"], progress=progress))
+    return outcome
 
 
 def retune(network: Network) -> None:
@@ -137,6 +172,46 @@ def _step(network: Network, run: int, name: str, *arguments: Any) -> Any:
 
     with night.latest_period(network, run) as period:
         return getattr(period, name)(*arguments) if period else None
+
+
+def _counted(outcome: "Ingested") -> dict[str, int]:
+    for message in [*outcome.failures.values(), *outcome.notes]:
+        log.warning("%s", message)
+    return {"deliveries": outcome.stored, "values": outcome.values, "failures": len(outcome.failures)}
+
+
+def _begun(run: Begun | None) -> Begun:
+    if run is None:
+        raise AirflowFailException("The run never began. The log of the first failed task says why.")
+    return run
+
+
+def _published(publish: Callable[[], "Summary"]) -> dict[str, Any]:
+    from mcweather.pipeline.summary import RunFailed
+
+    try:
+        return _announce(publish())
+    except RunFailed as failed:
+        if "archive" in failed.summary.failures:  # worth a retry, and not to be announced
+            raise StoreError(str(failed)) from None
+        return _announce(failed.summary)
+
+
+@contextmanager
+def _unless_nights_turn() -> Iterator[PokeReturnValue]:
+    """A sensor's outcome. One that is not done gives up its slot, and is started again."""
+    from mcweather.pipeline.turns import NightsTurn
+
+    outcome = PokeReturnValue(is_done=True)
+    try:
+        yield outcome
+    except NightsTurn as turn:
+        log.info("%s", turn)
+        outcome.is_done = False
+
+
+def _owner() -> str:
+    return f"airflow:{get_current_context()['dag'].dag_id}"
 
 
 def _due() -> datetime:
@@ -157,5 +232,5 @@ def _announce(summary: "Summary") -> dict[str, Any]:
     return references
 
 
-def _log_progress(label: str, share: float) -> None:
-    log.info("%3.0f%% %s", 100 * share, label)
+def _logged(pace: Pace) -> Progress:
+    return lambda label, share: log.info("%s", pace.line(label, share))

@@ -28,6 +28,8 @@ def describe(config):
         dag_id: {
             "cron": getattr(dag.timetable, "expression", None),
             "pools": {task.pool for task in dag.tasks},
+            "priorities": {task.priority_weight for task in dag.tasks if task.pool != "default_pool"},
+            "after": {task.task_id: (task.upstream_task_ids, task.trigger_rule.value) for task in dag.tasks},
             "overlaps": dag.max_active_runs > 1 or dag.catchup,
             "unguarded": [task.task_id for task in dag.tasks if not (task.retries and task.execution_timeout)],
         }
@@ -48,14 +50,33 @@ def failures(config):
     return found, set(dags)
 
 
-def run(config, job, failing=None, **options):
-    """`dag.test()`, in which the variable `failing` cannot be filled. Returns what Airflow recorded."""
+def run(config, job, failing=None, night_first=False, **options):
+    """`dag.test()`, in which the variable `failing` cannot be filled. Returns what Airflow recorded.
+
+    With `night_first`, a night of separate tasks begins before a backfill's first fill, and ends before its second.
+    """
     from airflow.models.asset import AssetEvent
+    from airflow.models.taskreschedule import TaskReschedule
     from airflow.models.xcom import XComModel
     from airflow.utils.session import create_session
     from sqlalchemy import select
 
-    from mcweather.pipeline import period
+    from mcweather.pipeline import backfill, night, period
+
+    nights = []
+
+    def fill(network, *arguments, real=backfill.fill):
+        if night_first and len(nights) < 2:
+            nights.append(finish(network) if nights else night.begin(network))
+        return real(network, *arguments)
+
+    def finish(network):
+        with night.latest_period(network, nights[0]) as steps:
+            steps.gaps()
+            for unit in steps.graphs():
+                steps.fill(unit)
+            steps.score()
+        return night.publish(network, nights[0])
 
     def fill_checked(checked, variables, *arguments, real=period.fill_checked, **named):
         if failing in variables:
@@ -63,7 +84,7 @@ def run(config, job, failing=None, **options):
         return real(checked, variables, *arguments, **named)
 
     dag = load(config)[f"mcweather_sim_{job}"]
-    with patch.object(period, "fill_checked", fill_checked), patch_retry_delay():
+    with patch.object(period, "fill_checked", fill_checked), patch.object(backfill, "fill", fill), patch_retry_delay():
         run = dag.test(**options)
     with create_session() as session:
         tasks = run.get_task_instances(session=session)
@@ -73,6 +94,7 @@ def run(config, job, failing=None, **options):
             "state": str(run.state),
             "tasks": {task.rendered_map_index if task.map_index >= 0 else task.task_id: task.state for task in tasks},
             "retried": {task.task_id for task in tasks if task.try_number > 1},
+            "rescheduled": set(session.scalars(select(TaskReschedule.ti_id))) & {task.id for task in tasks},
             "events": [event.extra for event in events],
             "largest_xcom": max((len(str(value)) for value in xcoms), default=0),
         }

@@ -12,14 +12,16 @@ import xarray as xr
 
 from mcweather.config import load_config
 from mcweather.pipeline import night
+from mcweather.pipeline.backfill import run_backfill
 from tests.airflow import driver
 from tests.archives import current_files
-from tests.cluster.networks import assert_same_series, stored_series, write_network
+from tests.cluster.networks import assert_same_series, write_network
 
 ROOT = Path(__file__).resolve().parents[2]
 ONE_LINE = "from mcweather.orchestration.airflow_dags import build_dags; build_dags()"
 MORNING = datetime(2025, 4, 4, 2, 30, tzinfo=UTC)
 VARIABLES = ["air_temperature", "wind_speed"]
+HOURLY = {"stations": 6, "days": 45, "step_minutes": 60, "variables": VARIABLES}
 
 pytestmark = pytest.mark.xdist_group("airflow")
 
@@ -106,11 +108,20 @@ def test_a_night_that_cannot_have_the_network_fails(airflow, config):
     assert (run["state"], run["retried"], run["events"]) == ("failed", {"begin"}, [])
 
 
-def test_ingestion_backfill_and_retuning_run(airflow, config):
+def test_ingestion_backfill_and_retuning_run(airflow, tmp_path):
+    config, by_hand = (
+        write_network(tmp_path / name, 'method = "idw"\nstep_minutes = 60', **HOURLY) for name in ("dag", "by_hand")
+    )
     assert airflow(driver.run, config, "ingest", logical_date=None)["state"] == "success"
-    run = airflow(driver.run, config, "backfill", run_conf={"start": "2025-04-01", "end": "2025-04-03"})
-    assert (run["state"], len(run["events"])) == ("success", 1)
-    assert stored_series(config).sizes["time"] == 3 * 144
+    dates = {"start": "2025-04-01", "end": "2025-05-15"}
+    run = airflow(driver.run, config, "backfill", night_first=True, run_conf=dates)
+    assert (run["state"], len(run["events"]), len(run["rescheduled"]), run["retried"]) == ("success", 1, 1, set())
+    assert {"2025-04-01 to 2025-04-04", "2025-04-04 to 2025-04-25", "2025-04-25 to 2025-05-16"} < set(run["tasks"])
+    run_backfill(load_config(by_hand).network())
+    assert_same_series(config, by_hand)
+
+    run = airflow(driver.run, config, "backfill", failing="wind_speed", run_conf={"start": "2025-05-15"})
+    assert (run["state"], run["events"][0]["failed"]) == ("failed", ["wind_speed"])
     assert airflow(driver.run, config, "retune")["state"] == "success"
 
 
@@ -124,7 +135,10 @@ def test_each_network_has_its_own_guarded_dags(airflow, config):
     assert not any(dag["overlaps"] for dag in dags.values())
     assert {task for dag in dags.values() for task in dag["unguarded"]} == {"verdict"}
     long = {dag_id.rpartition("_")[2] for dag_id, dag in dags.items() if dag["pools"] != {"default_pool"}}
-    assert (long, dags["mcweather_sim_backfill"]["pools"]) == ({"backfill", "retune"}, {"long"})
+    assert long == {"backfill", "retune"}
+    assert dags["mcweather_sim_backfill"]["priorities"] == {-1, -2}
+    after = dags["mcweather_sim_night"]["after"]
+    assert (after["score"], after["publish"]) == (({"begin", "fill"}, "all_done"), ({"begin", "score"}, "all_done"))
 
 
 @pytest.mark.parametrize(
