@@ -84,7 +84,8 @@ services:
       - sh
       - -ec
       - |
-        long=${LONG_SLOTS:-1}
+        half=$$((${WORKERS:-2} * ${WORKER_CONCURRENCY:-2} / 2))
+        long=$$((${LONG_SLOTS:-half}))
         others=$$((${WORKERS:-2} * ${WORKER_CONCURRENCY:-2} - long))
         if [ "$$long" -lt 1 ] || [ "$$others" -lt 1 ]; then
           echo "LONG_SLOTS must be at least 1, and less than WORKERS times WORKER_CONCURRENCY." >&2

@@ -51,7 +51,7 @@ def test_every_secret_is_required_and_made_afresh(tmp_path):
 @pytest.mark.parametrize(
     ("given", "slots"),
     [
-        ({}, [1, 3]),
+        ({}, [2, 2]),
         ({"WORKERS": 3, "LONG_SLOTS": 2}, [2, 4]),
         ({"WORKERS": 1, "WORKER_CONCURRENCY": 1}, []),
         ({"LONG_SLOTS": 0}, []),
