@@ -20,12 +20,12 @@ def write_network(folder, settings="", *, head="", **simulation):
     return config
 
 
-def stored_series(config):
+def stored_series(config, network="sim"):
     """Every value and flag. Run numbers are left out: they depend on how many runs it took."""
-    with open_store(load_config(config).network("sim")) as store:
+    with open_store(load_config(config).network(network)) as store:
         result = series.read_result(store, *series.extent(store))
     return result.drop_vars([name for name in result if name.endswith("_run")])
 
 
-def assert_same_series(one, other):
-    xr.testing.assert_equal(stored_series(one), stored_series(other))
+def assert_same_series(one, other, network="sim"):
+    xr.testing.assert_equal(stored_series(one, network), stored_series(other, network))

@@ -1,5 +1,7 @@
 """Run ingestion and a night on a real Airflow cluster, beside backfills, and compare with `mcweather run` on SQLite.
 
+Then spread a backfill over the workers, with a night in its midst, and compare with `mcweather backfill`.
+
     python -m tests.cluster.run [--stations 24] [--days 9] [--variables 3] [--tile-stations 16] [--method auto]
 
 It needs Linux, PostgreSQL 15, redis-server and iproute2. The last line printed holds the timings, as JSON.
@@ -8,6 +10,7 @@ It needs Linux, PostgreSQL 15, redis-server and iproute2. The last line printed 
 import argparse
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -62,15 +65,17 @@ def main():
     print(f"Logs are in {folder}, which is removed after a success.", flush=True)
     config = network(folder / "cluster", options, 'database_env = "MCWEATHER_DATABASE_URL"')
     add_other_networks(config)
-    reference = network(folder / "reference", options, "")
+    reference, past = network(folder / "reference", options, ""), add_past(config, folder / "past")
     with running_stack(folder, config) as stack:
-        timings = run_dags(stack)
+        timings = run_dags(stack) | run_backfill(stack)
         config.write_text(config.read_text().partition("[networks.misspelt]")[0])
         started = time.monotonic()
         subprocess.run([sys.executable, "-m", "mcweather", "run", "--config", reference], check=True)
         timings["command_with_ingestion"] = round(time.monotonic() - started, 1)
         os.environ["MCWEATHER_DATABASE_URL"] = stack.services["worker"]["environment"]["MCWEATHER_DATABASE_URL"]
-        compare(config, reference)
+        compare(config, reference, "sim")
+        subprocess.run([sys.executable, "-m", "mcweather", "backfill", "--config", past], check=True)
+        compare(config, past, "past")
         assert_no_secret_in_logs(folder, stack)
     shutil.rmtree(folder)
     print(json.dumps(timings))
@@ -110,27 +115,39 @@ def add_other_networks(config):
     config.write_text("\n".join([config.read_text(), *tables, "[networks.misspelt]\nsorces = []"]))
 
 
+def add_past(config, folder):
+    """A network of some months, in the cluster's config and in one of its own, which is returned."""
+    settings = 'step_minutes = 60\nschedule = {night = "off"}'
+    own = write_network(folder, settings, stations=8, days=150, step_minutes=60, variables=VARIABLES[:1])
+    table = own.read_text().replace("[networks.sim]", "[networks.past]")
+    for name in ("stations.csv", "incoming"):
+        table = table.replace(f'"{name}"', f'"{folder / name}"')
+    own.write_text(table)
+    config.write_text(config.read_text().replace("[networks.misspelt]", f"{table}\n[networks.misspelt]"))
+    return own
+
+
 def backfill_states(stack):
+    """Of the tasks that ingest."""
     dags = (f"{DAGS}/mcweather_{name}_backfill/dagRuns/~/taskInstances" for name in SLOW)
-    return Counter(task["state"] for dag in dags for task in stack.call("GET", dag)["task_instances"])
+    tasks = (task for dag in dags for task in stack.call("GET", dag)["task_instances"])
+    return Counter(task["state"] for task in tasks if task["task_id"] == "begin")
 
 
 def run_dags(stack):
     """The scheduler starts the ingestion by its cron line. The night is started by hand, with no logical date."""
     ingest, night = f"{DAGS}/mcweather_sim_ingest", f"{DAGS}/mcweather_sim_night"
-    wait_for("the DAGs", lambda: stack.call("GET", DAGS)["total_entries"] == 5 * (1 + len(SLOW)) + 1)
+    wait_for("the DAGs", lambda: stack.call("GET", DAGS)["total_entries"] == 5 * (2 + len(SLOW)) + 1)
     backfills = [f"{DAGS}/mcweather_{name}_backfill" for name in SLOW]
     for backfill in backfills:
-        stack.call("PATCH", backfill, {"is_paused": False})
-        stack.call("POST", f"{backfill}/dagRuns", {"logical_date": None})
-    held = {"running": 1, "scheduled": len(SLOW) - 1}
-    wait_for("one backfill to run, and the others to wait", lambda: backfill_states(stack) == held)
+        trigger(stack, backfill)
+    held = {"running": 2, "scheduled": len(SLOW) - 2}
+    wait_for("two backfills to run, and the others to wait", lambda: backfill_states(stack) == held)
     stack.call("PATCH", ingest, {"is_paused": False})
     ingestion, _ = finished(stack, ingest)
     assert ingestion["run_type"] == "scheduled"
     stack.call("PATCH", ingest, {"is_paused": True})
-    stack.call("PATCH", night, {"is_paused": False})
-    stack.call("POST", f"{night}/dagRuns", {"logical_date": None})
+    trigger(stack, night)
     run, tasks = finished(stack, night)
     assert {task["hostname"] for task in tasks} == set(WORKERS), "One worker did all the work."
     assert stack.call("GET", "/api/v2/assets/events")["total_entries"] == 1
@@ -149,6 +166,26 @@ def run_dags(stack):
         "night": duration(run),
         "tasks": {name: round(total, 1) for name, total in seconds.items()},
     }
+
+
+def run_backfill(stack):
+    backfill, night = f"{DAGS}/mcweather_past_backfill", f"{DAGS}/mcweather_past_night"
+    trigger(stack, backfill)
+    started = f"{backfill}/dagRuns/~/taskInstances?task_id=fill&state=running"
+    wait_for("the first fills", lambda: stack.call("GET", started)["total_entries"], seconds=900)
+    trigger(stack, night)
+    (between, _), (run, tasks) = finished(stack, night), finished(stack, backfill)
+    fills = [task for task in tasks if task["task_id"] == "fill"]
+    assert between["end_date"] < max(task["end_date"] for task in fills), "The night waited for the backfill."
+    assert {task["hostname"] for task in fills} == set(WORKERS), "One worker did all the work."
+    logs = stack.folder.glob("worker-*/logs/dag_id=mcweather_past_backfill/**/*.log")
+    assert any(re.search(r"about [\w ]+ left", log.read_text()) for log in logs)
+    return {"backfill": duration(run), "night_in_backfill": duration(between)}
+
+
+def trigger(stack, dag):
+    stack.call("PATCH", dag, {"is_paused": False})
+    stack.call("POST", f"{dag}/dagRuns", {"logical_date": None})
 
 
 def finished(stack, dag, state="success"):
@@ -170,14 +207,14 @@ def duration(run):
     return round((datetime.fromisoformat(run["end_date"]) - datetime.fromisoformat(run["start_date"])).total_seconds())
 
 
-def compare(config, reference):
-    assert_same_series(config, reference)
-    archives = [load_config(path).network("sim").archive for path in (config, reference)]
+def compare(config, reference, name):
+    assert_same_series(config, reference, name)
+    archives = [load_config(path).network(name).archive for path in (config, reference)]
     assert not verify(archives[0])
     for files in zip(*map(current_files, archives), strict=True):
         xr.testing.assert_equal(*(xr.load_dataset(path).drop_dims("run") for path in files))
-    series = stored_series(config)
-    estimates = sum(int(series[name].isin([1, 2]).sum()) for name in series if name.endswith("_status"))
+    series = stored_series(config, name)
+    estimates = sum(int(series[field].isin([1, 2]).sum()) for field in series if field.endswith("_status"))
     assert estimates
     print(f"The databases and the archives hold the same values, of which {estimates:,} are estimates.")
 
