@@ -88,11 +88,17 @@ def backfill_dag(network: Network) -> DAG:
     }
     with _dag(network.name, "backfill", "Pull and refill a period. A retry resumes.", None, params=params) as dag:
         # Below every other task for a free slot; and a backfill that has begun goes before one that has not.
-        long: dict[str, Any] = {"pool": _long_pool(), "execution_timeout": timedelta(days=7), "weight_rule": "absolute"}
+        long: dict[str, Any] = {"pool": _long_pool(), "weight_rule": "absolute"}
         begin = _task(
-            tasks.begin_backfill, network, task_id="begin", retries=_PATIENT_RETRIES, priority_weight=-2, **long
+            tasks.begin_backfill,
+            network,
+            task_id="begin",
+            retries=_PATIENT_RETRIES,
+            priority_weight=-2,
+            execution_timeout=timedelta(days=7),
+            **long,
         )
-        long |= {"priority_weight": -1}
+        long |= {"priority_weight": -1, "execution_timeout": timedelta(hours=20)}
         mapped = {"map_index_template": "{{ unit_name }}", "max_active_tis_per_dag": MOST_PERIODS}
         last = begun = begin()
         # What is to be filled again, for the long outages, is known only when all periods are stored.

@@ -29,6 +29,8 @@ MOST_TRIES = 3
 # Stands in for the run's method in a fill that is sure to be done again.
 QUICK_METHOD = "linear"
 _FILL_SECONDS = 3600
+# Periods share this many locks, each of which is a file on SQLite. As it is prime, neighbours get different ones.
+_CLAIMS = 61
 
 
 @dataclass(frozen=True)
@@ -137,7 +139,7 @@ class Relay:
             work.move(tx, self.run.id, period, state, to)
 
     def _claim(self, period: Period, wait_seconds: float) -> AbstractContextManager[None]:
-        return self.store.lock(f"fill from {period.start:%Y%m%dT%H%M}", wait_seconds=wait_seconds)
+        return self.store.lock(f"fill {period.end.toordinal() % _CLAIMS}", wait_seconds=wait_seconds)
 
     def _steps(self, period: Period, variables: Sequence[str]) -> PeriodRun:
         return PeriodRun.of(self.network, self.store, self.run, period, variables)

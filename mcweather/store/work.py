@@ -21,6 +21,8 @@ LEFT = (DUE, *AHEAD, FAILED, AGAIN)
 
 Plan = dict[Period, list[str]]
 
+# The first time's share of the work on a period that is filled again.
+_FIRST_OF_TWO = 0.4
 _OWN = "network_id = :network AND run_id = :run"
 
 
@@ -169,7 +171,8 @@ def first_timers(tx: Transaction, run: int, period: Period) -> list[str]:
 def share_done(tx: Transaction, run: int, also: Period | None = None) -> float:
     """Of the run's periods and variables, with one period more if that is given. Filling is most of the work."""
     done = f"{_in([FILLED, DONE, FAILED])} OR state = '{CHECKED}' AND start_time = :start"
-    query = f"SELECT avg(CASE WHEN {done} THEN 1.0 ELSE 0.0 END) FROM periods WHERE {_OWN} AND state <> '{PAUSED}'"
+    share = f"CASE WHEN {done} THEN 1.0 WHEN reopened OR state = '{AGAIN}' THEN {_FIRST_OF_TWO} ELSE 0.0 END"
+    query = f"SELECT avg({share}) FROM periods WHERE {_OWN} AND state <> '{PAUSED}'"
     return float(tx.value(query, run=run, start=also and also.start) or 0)
 
 

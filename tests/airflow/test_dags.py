@@ -34,6 +34,7 @@ def environment(tmp_path_factory, unavailable):
         "AIRFLOW_HOME": str(tmp_path_factory.mktemp("airflow")),
         "AIRFLOW__CORE__DAGS_FOLDER": str(ROOT / "dags"),
         "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+        "AIRFLOW__CORE__MAX_MAP_LENGTH": "2",
         "MCWEATHER_LONG_POOL": "long",
     }
 
@@ -116,7 +117,7 @@ def test_ingestion_backfill_and_retuning_run(airflow, tmp_path):
     dates = {"start": "2025-04-01", "end": "2025-05-15"}
     run = airflow(driver.run, config, "backfill", night_first=True, run_conf=dates)
     assert (run["state"], len(run["events"]), len(run["rescheduled"]), run["retried"]) == ("success", 1, 1, set())
-    assert {"2025-04-01 to 2025-04-04", "2025-04-04 to 2025-04-25", "2025-04-25 to 2025-05-16"} < set(run["tasks"])
+    assert {"2025-04-01 to 2025-04-25", "2025-04-25 to 2025-05-16"} < set(run["tasks"])
     run_backfill(load_config(by_hand).network())
     assert_same_series(config, by_hand)
 
