@@ -21,9 +21,13 @@ def write_network(folder, settings="", *, head="", **simulation):
 
 
 def stored_series(config, network="sim"):
-    """Every value and flag. Run numbers are left out: they depend on how many runs it took."""
+    """Every value and flag."""
     with open_store(load_config(config).network(network)) as store:
-        result = series.read_result(store, *series.extent(store))
+        return without_runs(series.read_result(store, *series.extent(store)))
+
+
+def without_runs(result):
+    """Their numbers depend on how many runs it took."""
     return result.drop_vars([name for name in result if name.endswith("_run")])
 
 

@@ -26,7 +26,7 @@ import xarray as xr
 from mcweather.config import load_config
 from mcweather.outputs.manifest import verify
 from tests.archives import current_files
-from tests.cluster.networks import assert_same_series, stored_series, write_network
+from tests.cluster.networks import assert_same_series, stored_series, without_runs, write_network
 from tests.cluster.stack import WORKERS, running_stack, wait_for
 from tests.postgres import find_binaries
 
@@ -212,7 +212,7 @@ def compare(config, reference, name):
     archives = [load_config(path).network(name).archive for path in (config, reference)]
     assert not verify(archives[0])
     for files in zip(*map(current_files, archives), strict=True):
-        xr.testing.assert_equal(*(xr.load_dataset(path).drop_dims("run") for path in files))
+        xr.testing.assert_equal(*(without_runs(xr.load_dataset(path).drop_dims("run")) for path in files))
     series = stored_series(config, name)
     estimates = sum(int(series[field].isin([1, 2]).sum()) for field in series if field.endswith("_status"))
     assert estimates

@@ -43,7 +43,7 @@ def pressure(days):
 
 
 def given(service, data):
-    service.configure(fill__history_days=20, fill__standard_errors="false")
+    service.configure(fill__history_days=20, fill__max_gap_days=90, fill__standard_errors="false")
     service.drop(data)
     return service
 
@@ -67,10 +67,10 @@ def one_at_a_time():
 
 
 def test_workers_in_any_order_give_what_one_period_at_a_time_gives(service, new_service, one_at_a_time, monkeypatch):
-    """With a fault, a freeze and an outage that each outlast what a period reads."""
+    """With a fault and impossible readings that outlast what a period reads, and a long outage."""
     data = pressure(126)
     data[P][45 * DAY :, 0] -= 3
-    data[P][15 * DAY : 100 * DAY, 1] = data[P][15 * DAY, 1]
+    data[P][15 * DAY : 100 * DAY, 1] = 0
     data[P][45 * DAY : 55 * DAY, 2] = np.nan
     if not one_at_a_time:
         with monkeypatch.context() as patch:
@@ -79,11 +79,14 @@ def test_workers_in_any_order_give_what_one_period_at_a_time_gives(service, new_
             run_backfill((twin := given(new_service(), data)).network)
         one_at_a_time.append(outcome(twin))
 
-    network, fill, rng, methods = given(service, data).network, period.PeriodRun.fill, random.Random(1), []
+    monkeypatch.setattr(relay, "MOST_PERIODS", 4)
+    network, fill, rng = given(service, data).network, period.PeriodRun.fill, random.Random(1)
+    methods, held = [], []
 
     def slow(steps, unit):
         time.sleep(rng.random() / 5)
         methods.append(steps.method)
+        held.append(len(list(steps.files.folder.parent.iterdir())))
         fill(steps, unit)
 
     monkeypatch.setattr(period.PeriodRun, "fill", slow)
@@ -100,6 +103,7 @@ def test_workers_in_any_order_give_what_one_period_at_a_time_gives(service, new_
     assert (service.result()[f"{P}_status"][16 * DAY : 100 * DAY, 1] == Status.REPLACED).all()
     assert "linear" in methods
     assert not (service.result()[f"{P}_method"][45 * DAY : 55 * DAY, 2] == Method.LINEAR).any()
+    assert max(held) == 4
     assert not list(network.work.iterdir())
 
 
