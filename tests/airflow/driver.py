@@ -61,6 +61,7 @@ def run(config, job, failing=None, night_first=False, **options):
     from airflow.utils.session import create_session
     from sqlalchemy import select
 
+    from mcweather.orchestration import airflow_dags
     from mcweather.pipeline import backfill, night, period
 
     nights = []
@@ -83,7 +84,8 @@ def run(config, job, failing=None, night_first=False, **options):
             raise SolverError("It diverged.")
         return real(checked, variables, *arguments, **named)
 
-    dag = load(config)[f"mcweather_sim_{job}"]
+    with patch.dict(airflow_dags._GIVING_WAY, poke_interval=0):
+        dag = load(config)[f"mcweather_sim_{job}"]
     with patch.object(period, "fill_checked", fill_checked), patch.object(backfill, "fill", fill), patch_retry_delay():
         run = dag.test(**options)
     with create_session() as session:

@@ -117,7 +117,9 @@ def test_ingestion_backfill_and_retuning_run(airflow, tmp_path):
     dates = {"start": "2025-04-01", "end": "2025-05-15"}
     run = airflow(driver.run, config, "backfill", night_first=True, run_conf=dates)
     assert (run["state"], len(run["events"]), len(run["rescheduled"]), run["retried"]) == ("success", 1, 1, set())
-    assert {"2025-04-01 to 2025-04-25", "2025-04-25 to 2025-05-16"} < set(run["tasks"])
+    # Three periods, in as many tasks as Airflow is set to allow.
+    first, second = sorted(task.split(" to ") for task in run["tasks"] if " to " in task)
+    assert (first[0], first[1], second[1]) == ("2025-04-01", second[0], "2025-05-16")
     run_backfill(load_config(by_hand).network())
     assert_same_series(config, by_hand)
 

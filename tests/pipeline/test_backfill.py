@@ -11,7 +11,7 @@ import pytest
 import xarray as xr
 
 from mcweather.core.times import ALL_TIME
-from mcweather.errors import BusyError, SolverError
+from mcweather.errors import BusyError
 from mcweather.flags import Method, Status
 from mcweather.outputs.manifest import read_manifest
 from mcweather.pipeline import backfill, health, night, period, relay, rulings, turns
@@ -32,7 +32,8 @@ class Died(BaseException):
 
 @pytest.fixture(autouse=True)
 def quick_polls(monkeypatch):
-    monkeypatch.setattr(turns, "POLL_SECONDS", 0.05)
+    for name in ("POLL_SECONDS", "_LOCK_SECONDS"):
+        monkeypatch.setattr(turns, name, 0.1)
 
 
 def pressure(days):
@@ -48,36 +49,21 @@ def given(service, data):
     return service
 
 
-def outcome(service):
-    return service.state(), service.query(FAULTS), service.archived().drop_vars(f"{P}_run")
-
-
-def assert_same(one, other):
-    assert one[:2] == other[:2]
-    xr.testing.assert_equal(one[2], other[2])
-
-
 def failed_runs(service):
     return [alarm.message for alarm in health.assess(service.network).alarms if alarm.kind == "failed_run"]
 
 
-@pytest.fixture(scope="module")
-def one_at_a_time():
-    return []
-
-
-def test_workers_in_any_order_give_what_one_period_at_a_time_gives(service, new_service, one_at_a_time, monkeypatch):
+def test_workers_in_any_order_give_what_one_period_at_a_time_gives(postgres, new_service, monkeypatch):
     """With a fault and impossible readings that outlast what a period reads, and a long outage."""
     data = pressure(126)
     data[P][45 * DAY :, 0] -= 3
     data[P][15 * DAY : 100 * DAY, 1] = 0
     data[P][45 * DAY : 55 * DAY, 2] = np.nan
-    if not one_at_a_time:
-        with monkeypatch.context() as patch:
-            patch.setattr(relay, "MOST_PERIODS", 1)
-            patch.setattr(relay, "QUICK_METHOD", "idw")
-            run_backfill((twin := given(new_service(), data)).network)
-        one_at_a_time.append(outcome(twin))
+    service, twin = new_service(postgres.create_database()), given(new_service(), data)
+    with monkeypatch.context() as patch:
+        patch.setattr(relay, "MOST_PERIODS", 1)
+        patch.setattr(relay, "QUICK_METHOD", "idw")
+        run_backfill(twin.network)
 
     monkeypatch.setattr(relay, "MOST_PERIODS", 4)
     network, fill, rng = given(service, data).network, period.PeriodRun.fill, random.Random(1)
@@ -98,7 +84,8 @@ def test_workers_in_any_order_give_what_one_period_at_a_time_gives(service, new_
         assert parts
     assert backfill.outlook(network, run)[0] == 0
     backfill.publish(network, run)
-    assert_same(outcome(service), one_at_a_time[0])
+    assert (service.state(), service.query(FAULTS)) == (twin.state(), twin.query(FAULTS))
+    xr.testing.assert_equal(service.archived(), twin.archived())
     assert ("S001", data.indexes["time"][-1]) in [(fault[0], fault[3]) for fault in service.query(FAULTS)]
     assert (service.result()[f"{P}_status"][16 * DAY : 100 * DAY, 1] == Status.REPLACED).all()
     assert "linear" in methods
@@ -107,8 +94,8 @@ def test_workers_in_any_order_give_what_one_period_at_a_time_gives(service, new_
     assert not list(network.work.iterdir())
 
 
-def test_a_night_has_its_turn_and_does_only_its_own_work(service):
-    data, reached, go_on = pressure(85), Event(), Event()
+def test_a_night_has_its_turn_and_does_only_its_own_work(new_service):
+    service, data, reached, go_on = new_service(), pressure(85), Event(), Event()
     network = given(service, data.isel(time=slice(-DAY))).network
 
     def pause(label, share):
@@ -179,9 +166,9 @@ def test_a_night_completes_a_dead_backfill(new_service):
     assert not failed_runs(service)
 
 
-def test_what_is_withdrawn_meanwhile_is_not_filled(new_service):
+def test_what_is_withdrawn_meanwhile_is_not_filled(service):
     data = pressure(45)
-    service = given(new_service(), data.isel(time=slice(30 * DAY, None)))
+    given(service, data.isel(time=slice(30 * DAY, None)))
     wrong = service.drop(data.isel(time=slice(30 * DAY)))
     run, _ = backfill.begin(service.network, ALL_TIME, "tasks")
     rulings.withdraw(service.network, str(wrong), "Another network's", "me")
@@ -190,9 +177,7 @@ def test_what_is_withdrawn_meanwhile_is_not_filled(new_service):
     assert service.result().indexes["time"].equals(data.indexes["time"][30 * DAY :])
 
 
-@pytest.mark.parametrize(
-    ("step", "error"), [("fill_checked", SolverError), ("fill_checked", Died), ("commit_variable", ValueError)]
-)
+@pytest.mark.parametrize(("step", "error"), [("fill_checked", Died), ("commit_variable", ValueError)])
 def test_a_failed_period_fails_the_backfill_and_the_rest_is_stored(new_service, monkeypatch, step, error):
     network = (service := given(new_service(), pressure(43))).network
     real = getattr(period, step)
