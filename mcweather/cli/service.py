@@ -127,7 +127,8 @@ def run_with_progress(network: Network, as_of: datetime | None = None, *, take_o
 
 def show_summary(summary: Summary) -> None:
     say(f"Run {summary.run} of {summary.network}", "bold")
-    say(f"Stored {summary.values:,} new or changed values, from {summary.deliveries:,} deliveries.")
+    deliveries = "delivery" if summary.deliveries == 1 else "deliveries"
+    say(f"Stored {summary.values:,} new or changed values, from {summary.deliveries:,} {deliveries}.")
     if summary.start and summary.end:
         period = Period(summary.start, summary.end)
         say(f"Filled {period}:" if summary.refilled else f"Nothing to refill. The series from {period}:")

@@ -61,13 +61,13 @@ def night_dag(network: Network) -> DAG:
     with _dag(network.name, "night", "Fill the gaps, score on holdouts and publish.", network.schedule.night) as dag:
         run = _task(tasks.begin, network, retries=_PATIENT_RETRIES)()
         _task(tasks.ingest, network)() >> run
-        gaps, units = (_task(step, network)(run) for step in (tasks.gaps, tasks.graphs))
-        _task(tasks.catch_up, network, execution_timeout=timedelta(hours=20))(run) >> gaps >> units
+        gaps, units, score = (_task(step, network)(run) for step in (tasks.gaps, tasks.graphs, tasks.score))
+        _task(tasks.catch_up, network, execution_timeout=timedelta(hours=20))(run) >> gaps >> [units, score]
         fills = _task(tasks.fill, network, map_index_template="{{ unit_name }}").partial(run=run).expand(unit=units)
         # Publishing also refills the older stretches that the night turns out to affect.
         options = {"execution_timeout": timedelta(hours=20), "outlets": [archive_asset(network.name)]}
         summary = _task(tasks.publish, network, trigger_rule="all_done", **options)(run)
-        fills >> _task(tasks.score, network, trigger_rule="all_done")(run) >> summary
+        [fills, score] >> summary
         # Publishing goes ahead without a failed variable, so it takes a last task to fail the run.
         task(retries=0)(tasks.verdict)(summary)
     return dag

@@ -87,9 +87,9 @@ def fill(network: Network, run: int, unit: Any) -> None:
     _step(network, run, "fill", unit)
 
 
-def score(network: Network, run: int | None) -> None:
+def score(network: Network, run: int) -> None:
     """Measure the error on holdouts."""
-    _step(network, _begun(run), "score")
+    _step(network, run, "score")
 
 
 def publish(network: Network, run: int | None) -> dict[str, Any]:

@@ -26,8 +26,8 @@ from mcweather.store.network import NetworkStore
 
 # A period that has killed so many workers in one step counts as failed, and the others go on.
 MOST_TRIES = 3
-# Stands in for the run's method in a fill that is sure to be done again.
-QUICK_METHOD = "linear"
+# Stands in for the run's method in a fill that is sure to be done again. Its estimates are in the series meanwhile.
+QUICK_METHOD = "grals"
 _FILL_SECONDS = 3600
 # Periods share this many locks, each of which is a file on SQLite. As it is prime, neighbours get different ones.
 _CLAIMS = 61

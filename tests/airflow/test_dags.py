@@ -141,7 +141,7 @@ def test_each_network_has_its_own_guarded_dags(airflow, config):
     assert long == {"backfill", "retune"}
     assert dags["mcweather_sim_backfill"]["priorities"] == {-1, -2}
     after = dags["mcweather_sim_night"]["after"]
-    assert (after["score"], after["publish"]) == (({"begin", "fill"}, "all_done"), ({"begin", "score"}, "all_done"))
+    assert after["publish"] == ({"begin", "fill", "score"}, "all_done")
 
 
 @pytest.mark.parametrize(

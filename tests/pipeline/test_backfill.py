@@ -88,8 +88,8 @@ def test_workers_in_any_order_give_what_one_period_at_a_time_gives(postgres, new
     xr.testing.assert_equal(service.archived(), twin.archived())
     assert ("S001", data.indexes["time"][-1]) in [(fault[0], fault[3]) for fault in service.query(FAULTS)]
     assert (service.result()[f"{P}_status"][16 * DAY : 100 * DAY, 1] == Status.REPLACED).all()
-    assert "linear" in methods
-    assert not (service.result()[f"{P}_method"][45 * DAY : 55 * DAY, 2] == Method.LINEAR).any()
+    assert "grals" in methods
+    assert not (service.result()[f"{P}_method"][45 * DAY : 55 * DAY, 2] == Method.GRALS).any()
     assert max(held) == 4
     assert not list(network.work.iterdir())
 

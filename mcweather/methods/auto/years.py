@@ -75,7 +75,9 @@ def _predict(problem: Problem, known: Mask, wanted: Mask) -> Floats:
     v = np.column_stack([v, WEIGHTS["linear"] * standard(x @ _ridge(x[:count], z, linear_ridge))])
     centres = v[np.random.default_rng(0).choice(count, CENTRES, replace=False)]
     kernel, (hats, level_ridge) = _kernel(v, centres), _broken_line(problem.days[rows])
-    design = np.hstack([x, kernel - kernel[:count].mean(0), hats], dtype=np.float32, casting="same_kind")
+    kernel -= kernel[:count].mean(0)
+    design = np.hstack([x, kernel, hats], dtype=np.float32, casting="same_kind")
+    del x, kernel, hats  # three years of them are most of a backfill's memory
     kernel_ridge = KERNEL_RIDGE * (_kernel(centres, centres) + JITTER * np.eye(CENTRES))
     fitted, error = _fit(design, z, block_diag(linear_ridge, kernel_ridge, level_ridge), v)
     found[:, asked] = base[count:] + mean + size * fitted, size * error
@@ -111,7 +113,7 @@ def _kernel(left: Floats, right: Floats) -> Floats:
     squares = left @ (-2 * right.T)
     squares += 1 + (left**2).sum(1, keepdims=True)
     squares += (right**2).sum(1)
-    return 1 / np.sqrt(squares.clip(1, out=squares), out=squares)
+    return np.reciprocal(np.sqrt(squares.clip(1, out=squares), out=squares), out=squares)
 
 
 def _broken_line(days: Floats) -> tuple[Floats, Floats]:
@@ -119,7 +121,8 @@ def _broken_line(days: Floats) -> tuple[Floats, Floats]:
     spacing = max(KNOT_DAYS, float(np.ptp(days)) / MOST_KNOTS)
     knots = np.arange(days.min(), days.max() + spacing, spacing)
     prior = np.exp(-np.abs(knots[:, None] - knots) / LEVEL_DAYS)
-    return (1 - np.abs(days[:, None] - knots) / spacing).clip(0), LEVEL_RIDGE * np.linalg.inv(prior)
+    apart = np.subtract.outer(days / spacing, knots / spacing).astype(np.float32)
+    return (1 - np.abs(apart)).clip(0), LEVEL_RIDGE * np.linalg.inv(prior)
 
 
 def _fit(design: Floats, z: Floats, ridge: Floats, v: Floats) -> tuple[Floats, Floats]:
@@ -129,8 +132,8 @@ def _fit(design: Floats, z: Floats, ridge: Floats, v: Floats) -> tuple[Floats, F
     """
     count = len(z)
     held = np.arange(count) // (BLOCK_SHARE * count) % HELD_EVERY == HELD_EVERY // 2
-    tried, spared = design[:count][~held], design[:count][held]
-    gram, moment = tried.T @ tried + ridge, tried.T @ z[~held]
+    blocks, spared = np.split(design[:count], np.flatnonzero(np.diff(held)) + 1), design[:count][held]
+    gram, moment = sum(tried.T @ tried for tried in blocks[::2]) + ridge, (z * ~held) @ design[:count]
     gram[np.diag_indices_from(gram)] *= 1 + ROUNDING
     root = cho_factor(gram)
     misses = z[held] - spared @ cho_solve(root, moment).astype(np.float32)
