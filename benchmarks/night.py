@@ -4,7 +4,7 @@
     python benchmarks/night.py --stations 50 --longer 12
     python benchmarks/night.py --stations 50 --background
     python benchmarks/night.py --stations 1000 --database postgresql
-    python benchmarks/night.py --stations 50 --backfill --weeks 40 --method grals
+    python benchmarks/night.py --stations 50 --backfill --weeks 52 --longer 10 --variables 1
 
 The store is first given its weeks of observations and series, a previous night's files, and a full record of scores.
 That is not timed. The night then runs in a fresh process, from a CSV file of one day to the report. Its peak memory
@@ -80,14 +80,15 @@ def configure(folder: Path, method: str) -> Network:
     return load_config(folder / "mcweather.toml").network()
 
 
-def prepare(folder: Path, stations: int, weeks: int, longer: int, for_backfill: bool, background: bool) -> None:
-    simulation = simulate(stations, 7 * weeks, start=END - timedelta(weeks=weeks), variables=VARIABLES)
+def prepare(folder: Path, given: argparse.Namespace) -> None:
+    weeks, for_backfill, names = given.weeks, given.backfill, VARIABLES[: given.variables]
+    simulation = simulate(given.stations, 7 * weeks, start=END - timedelta(weeks=weeks), variables=names)
     simulation.stations.to_csv(folder / "stations.csv", index=False)
     data = simulation.observed.reset_coords(drop=True)
     (folder / "incoming").mkdir()
     network = configure(folder, "linear")
     with open_store(network) as store:
-        for repeat in reversed(range(longer)):
+        for repeat in reversed(range(given.longer)):
             past = data.assign_coords(time=data.time - np.timedelta64(repeat * weeks, "W"))
             past = past if repeat else past.isel(time=slice(-DAY))
             for first in range(0, past.sizes["time"], WEEK):
@@ -101,7 +102,7 @@ def prepare(folder: Path, stations: int, weeks: int, longer: int, for_backfill: 
             with store.database.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
                 connection.exec_driver_sql("VACUUM ANALYZE")
     data.isel(time=slice(-DAY, None)).to_dataframe().dropna(how="all").to_csv(folder / "incoming" / "today.csv")
-    if background:
+    if given.background:
         model_of(simulation.truth.isel(time=slice(5, None, 6))).to_netcdf(folder / "model.nc")
 
 
@@ -151,6 +152,7 @@ def main() -> None:
     parser.add_argument("--database", choices=["sqlite", "postgresql"], default="sqlite")
     parser.add_argument("--weeks", type=int, default=9, help="eight of history and the trailing one")
     parser.add_argument("--longer", type=int, default=1, help="make the store this many times as long")
+    parser.add_argument("--variables", type=int, default=len(VARIABLES), help="how many")
     parser.add_argument("--method", default="auto")
     parser.add_argument("--background", action="store_true", help="with hourly model data of every variable")
     parser.add_argument("--backfill", action="store_true", help="time a backfill of all the weeks instead of a night")
@@ -162,12 +164,10 @@ def main() -> None:
             server = stack.enter_context(throwaway_postgres(fsync="on", shared_buffers="1GB", max_wal_size="4GB"))
             os.environ["BENCHMARK_DATABASE"] = server.create_database()
         fresh = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1))
-        fresh.submit(
-            prepare, folder, given.stations, given.weeks, given.longer, given.backfill, given.background
-        ).result()
+        fresh.submit(prepare, folder, given).result()
         wall, cpu, peak = fresh.submit(measure, folder, given.method, given.backfill).result()
     print(
-        f"{'A backfill' if given.backfill else 'A night'} of {given.stations:,} stations and {len(VARIABLES)} "
+        f"{'A backfill' if given.backfill else 'A night'} of {given.stations:,} stations and {given.variables} "
         f"variables by {given.method}, with {given.weeks * given.longer} weeks in {given.database}"
     )
     table = pd.DataFrame({"seconds": wall, "processor seconds": cpu})

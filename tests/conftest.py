@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -11,6 +12,18 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Whatever needs a server, a browser or real data is slow without being marked."""
+    for item in items:
+        if {"postgres", "browser", "shared"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    """The collector would search all the libraries again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -17,7 +17,7 @@ def postgres(unavailable):
         yield server
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
 def database_url(request, tmp_path):
     """Of an empty database."""
     if request.param == "sqlite":

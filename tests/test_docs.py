@@ -77,6 +77,7 @@ def empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES)
+@pytest.mark.slow
 def test_the_examples_run(page, tmp_path, capsys):
     if page == "README.md":
         write_own_files()
@@ -84,6 +85,7 @@ def test_the_examples_run(page, tmp_path, capsys):
     assert [pattern for pattern in PAGES[page] if not any(tmp_path.glob(pattern))] == []
 
 
+@pytest.mark.slow
 def test_the_story_ends_with_a_table_that_the_broken_sensor_did_not_spoil(capsys):
     story = run_page("docs/quickstart.md", capsys)
     assert Path("filled.html").exists()

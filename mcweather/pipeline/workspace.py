@@ -27,6 +27,7 @@ from mcweather.filling.outside import Outside
 from mcweather.variables import Variable
 
 _DESCRIPTION = "dataset.json"
+_ALIGNMENT = 64
 
 
 @dataclass(frozen=True)
@@ -127,22 +128,26 @@ def clear(work: Path, keep: Collection[int]) -> None:
 
 
 def _save(dataset: xr.Dataset, folder: Path) -> None:
-    """The description is written last and names the arrays, so a reader never sees half a dataset, or a mix of two."""
-    folder.mkdir(exist_ok=True)
-    arrays = {}
-    for name, variable in dataset.variables.items():
-        values, file = variable.to_numpy(), f"{uuid4().hex}.npy"
-        np.save(folder / file, values.astype(str) if values.dtype.kind == "O" else values)
-        arrays[name] = {"file": file, "dims": variable.dims}
-    description = {"arrays": arrays, "coords": list(dataset.coords), "attrs": dataset.attrs}
+    """The description is written last and names the arrays' file, so a reader never sees half a dataset, or a mix.
+
+    That holds after a power cut too, as a task that is tried again goes on from these files.
+    """
+    arrays, path = {}, folder / f"{uuid4().hex}.bin"
+    with replacing(path) as staged, staged.open("wb") as file:
+        for name, variable in dataset.variables.items():
+            values = variable.to_numpy()
+            values = np.asarray(values, str if values.dtype.kind == "O" else None, order="C")
+            arrays[name] = variable.dims, {"shape": values.shape, "dtype": values.dtype.str, "offset": file.tell()}
+            file.write(values.reshape(-1).view(np.uint8).data)
+            file.write(bytes(-file.tell() % _ALIGNMENT))
+        file.write(b"\0")  # an empty file cannot be mapped
+    description = {"file": path.name, "arrays": arrays, "coords": list(dataset.coords), "attrs": dataset.attrs}
     with replacing(folder / _DESCRIPTION) as staged:
         staged.write_text(json.dumps(description, default=float), "utf-8")
 
 
 def _load(folder: Path) -> xr.Dataset:
     description = json.loads((folder / _DESCRIPTION).read_bytes())
-    arrays = {
-        name: (array["dims"], np.asarray(np.load(folder / array["file"], mmap_mode="c")))
-        for name, array in description["arrays"].items()
-    }
+    mapped = np.memmap(folder / description["file"], mode="c")
+    arrays = {name: (dims, np.ndarray(buffer=mapped, **place)) for name, (dims, place) in description["arrays"].items()}
     return xr.Dataset(arrays, attrs=description["attrs"]).set_coords(description["coords"])

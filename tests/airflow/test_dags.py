@@ -23,7 +23,7 @@ MORNING = datetime(2025, 4, 4, 2, 30, tzinfo=UTC)
 VARIABLES = ["air_temperature", "wind_speed"]
 HOURLY = {"stations": 6, "days": 45, "step_minutes": 60, "variables": VARIABLES}
 
-pytestmark = pytest.mark.xdist_group("airflow")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("airflow")]
 
 
 @pytest.fixture(scope="module")

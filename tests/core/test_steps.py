@@ -25,6 +25,8 @@ DATES = pd.date_range("2024-02-01", "2024-04-30")
 # Each day's rain is the number of its month.
 TOTALS = [2 * 29, 3 * 31, 4 * 30]
 
+pytestmark = pytest.mark.slow
+
 
 def days(stamps=DATES):
     warmth = (10 + 3 * np.sin(np.arange(len(DATES)) / 3)).round(2)

@@ -19,8 +19,12 @@ SILENCE = slice(100, 112)  # six hours
 BRIEF = mcweather.FillSettings(options={"autoencoder": {"steps": 250, "members": 2}})
 
 
-# One worker takes each method, so that its fill is made once.
-@pytest.fixture(scope="module", params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in METHODS])
+def marks_of(method):
+    """One worker takes each method, so that its fill is made once."""
+    return [pytest.mark.xdist_group(method), *[pytest.mark.slow] * (method == "autoencoder")]
+
+
+@pytest.fixture(scope="module", params=[pytest.param(name, marks=marks_of(name)) for name in METHODS])
 def method(request, unavailable):
     if request.param == "autoencoder" and not importlib.util.find_spec("torch"):
         unavailable("torch is not installed")

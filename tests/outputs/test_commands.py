@@ -18,6 +18,8 @@ from tests.cluster.networks import stored_series, write_network
 
 VARIABLES = ["air_temperature", "wind_speed", "wind_from_direction"]
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def config(tmp_path_factory):

@@ -56,6 +56,7 @@ def test_a_moved_station_stands_where_it_stood_at_the_end_of_the_file(awkward, p
     assert xr.load_dataset(tmp_path / "out.nc").altitude[2] == altitude
 
 
+@pytest.mark.slow
 def test_archive_and_exports_pass_the_cf_checker(awkward, provenance, reader, tmp_path, checker):
     span = awkward.indexes["time"][[0, -1]]
 

@@ -25,6 +25,8 @@ P = "air_pressure"
 DAY = 24
 FAULTS = "SELECT station, kind, start_time, end_time, size FROM sensor_faults ORDER BY 1, 3"
 
+pytestmark = pytest.mark.slow
+
 
 class Died(BaseException):
     """No step can record it."""

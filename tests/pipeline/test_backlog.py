@@ -11,6 +11,8 @@ from mcweather.pipeline.ingest import ingest
 
 QUERY = "SELECT * FROM readings WHERE time >= :since AND time <= :until"
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("days_late", [0, 2])
 def test_a_backlog_is_fetched_even_if_it_follows_the_return(new_service, weather, monkeypatch, days_late):

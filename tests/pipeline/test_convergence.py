@@ -24,6 +24,8 @@ SETTINGS = {
     "fill__max_gap_days": 25,
 }
 
+pytestmark = pytest.mark.slow
+
 
 def clean_record():
     """Fifty days: a rain counter with an outage and a glitch, an hourly gauge, a long freeze and a long outage."""

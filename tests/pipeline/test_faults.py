@@ -16,6 +16,8 @@ from mcweather.simulation.network import simulate
 P = "air_pressure"
 ONSET = 24 * 30
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def truth():

@@ -11,6 +11,8 @@ from mcweather.sources.parsing.spool import Spool
 
 STANDING = "SELECT station, time, value FROM observation_history WHERE superseded_at IS NULL ORDER BY 1, 2"
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def parsed(monkeypatch):

@@ -20,6 +20,8 @@ from mcweather.pipeline.ingest import ingest
 from tests.archives import current_files
 from tests.pipeline.conftest import PRODUCTION, task
 
+pytestmark = pytest.mark.slow
+
 
 def assert_faithful(result, data):
     """Every observation is intact, and all else is marked."""

@@ -19,6 +19,8 @@ from tests.modelled import model_of, rmse, truth, without
 T = "air_temperature"
 DAY = 24
 
+pytestmark = pytest.mark.slow
+
 
 def deliver(service, data, *days):
     """A run after each of these days."""

@@ -36,6 +36,8 @@ AFTER_COMMIT = [
     "mcweather.store.runs:close_run",
 ]
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def undisturbed():

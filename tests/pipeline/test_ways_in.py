@@ -14,7 +14,7 @@ from mcweather.evaluation.tuning import tune
 from mcweather.simulation.network import simulate
 from tests.pipeline.conftest import PRODUCTION, Service
 
-pytestmark = pytest.mark.xdist_group("ways in")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ways in")]
 
 T, RAIN = "air_temperature", "precipitation_amount"
 NAMES = [T, "relative_humidity", RAIN]

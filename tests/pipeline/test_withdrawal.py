@@ -19,6 +19,8 @@ from mcweather.store import entry
 
 T = "air_temperature"
 
+pytestmark = pytest.mark.slow
+
 
 def command(service, *arguments):
     done = CliRunner().invoke(app, [*map(str, arguments), "--config", str(service.config)], catch_exceptions=False)

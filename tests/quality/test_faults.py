@@ -24,6 +24,8 @@ T, RH, P = "air_temperature", "relative_humidity", "air_pressure"
 WIND, DIRECTION, RAIN, SUN = "wind_speed", "wind_from_direction", "precipitation_amount", "global_radiation"
 DAY = timedelta(days=1)
 
+pytestmark = pytest.mark.slow
+
 
 @cache
 def _truth(days, step, seed):

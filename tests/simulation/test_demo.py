@@ -18,6 +18,8 @@ from mcweather.simulation.network import simulate
 
 small_demo = partial(demo.prepare_demo, stations=6, days=3)
 
+pytestmark = pytest.mark.slow
+
 
 def mcweather(*arguments):
     outcome = CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)

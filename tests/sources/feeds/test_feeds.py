@@ -44,6 +44,8 @@ FIRST_DELIVERY = {
 FAULTS = [404, 429, 500, "empty", "cut off", "stored in part", "page", "{}", "hang up"]
 every_feed = pytest.mark.parametrize("provider", FEED_NAMES)
 
+pytestmark = pytest.mark.slow
+
 
 def feed(provider, **settings):
     return open_source(FeedSettings(provider=provider, **settings), Path())

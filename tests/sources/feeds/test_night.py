@@ -15,6 +15,8 @@ from tests.databases import rows
 
 HOUR = timedelta(hours=1)
 
+pytestmark = pytest.mark.slow
+
 
 def start(folder):
     assert CliRunner().invoke(app, ["init", str(folder), "--source", "meteoswiss"]).exit_code == 0
