@@ -19,15 +19,28 @@ _thread = threading.local()
 
 def cores() -> int:
     """The threads that the caller may use: this process's cores, or its share of them inside `in_parallel`."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return getattr(_thread, "cores", min(allowed, MOST_THREADS))
+    if share := getattr(_thread, "share", None):
+        return share()
+    return min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, MOST_THREADS)
 
 
 def in_parallel(work: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Outcome]:
-    """`map` on threads, in order. Nested calls share the cores instead of multiplying them."""
-    threads = min(cores(), len(items))
+    """`map` on threads, in order. Nested calls share the cores instead of multiplying them.
+
+    The last items take over the cores of those that have ended.
+    """
+    allowed, ended = cores(), list[None]()
+    threads = min(allowed, len(items))
     if threads <= 1:
         yield from map(work, items)
         return
-    with ThreadPoolExecutor(threads, initializer=setattr, initargs=(_thread, "cores", cores() // threads)) as pool:
-        yield from pool.map(work, items)
+
+    def counted(item: Item) -> Outcome:
+        _thread.share = lambda: allowed // min(threads, len(items) - len(ended))
+        try:
+            return work(item)
+        finally:
+            ended.append(None)
+
+    with ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(counted, items)

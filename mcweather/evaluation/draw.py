@@ -13,7 +13,7 @@ from mcweather.core.runs import steps_to_observations
 from mcweather.core.scores import KEYS
 from mcweather.core.series import Series
 from mcweather.core.times import Period
-from mcweather.evaluation.scenarios import choose_masks
+from mcweather.evaluation.scenarios import SILENCE, Masks, choose_masks
 from mcweather.evaluation.scores import BASELINES, GAP_CLASSES, GAP_MINUTES, combine, tally
 from mcweather.filling.api import fill_checked
 from mcweather.filling.outside import NOTHING, Outside
@@ -22,6 +22,8 @@ from mcweather.quality.checks import check
 
 # What the checks see around a period, to tell a frozen sensor at its edge.
 CHECK_MARGIN_DAYS = 2
+# In a silence each station costs a fit of its own, and all err alike. So only this many are filled and scored.
+SILENCE_STATIONS = 10
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Draw:
         reported = {name: ~np.isnan(one.raw) for name, one in record.series.items()}
         modelled = _modelled(record, rows, background) if background else {}
         masks = choose_masks(scenario, reported, rows, record.steps_per_day, rng, modelled)
+        self.asked = _asked(masks, record, rows, rng)
         seen = record.part(slice(None if ahead else rows.stop))
         self.holdouts, left = {}, {}
         # What the checks doubt counts too: it is published, and often hardest.
@@ -61,7 +64,7 @@ class Draw:
             truth, hidden = one.where(one.kept), np.zeros(seen.series[name].raw.shape, bool)
             hidden[rows] = np.any(list(masks[name].values()), axis=0) & one.kept
             left[name] = seen.series[name].without(hidden)
-            if (cells := hidden[rows] & ~record.is_reference).any():
+            if (cells := hidden[rows] & self.asked).any():
                 labels = self._labels(masks[name], cells, truth).assign(suspect=~one.usable[cells])
                 self.holdouts[name] = Holdouts(np.nonzero(cells), truth[cells], labels)
         # The checks run again, so that they learn nothing from the hidden values either.
@@ -74,7 +77,7 @@ class Draw:
         if not (names := [name for name in variables if name in self.holdouts]):
             return combine([])
         result = fill_checked(
-            self.checked, names, self.period[0], self.period[1], method, settings=settings, outside=outside
+            self.checked, names, *self.period, method, settings=settings, outside=outside, cells=self.asked
         )
         parts, column = [], np.cumsum(~self.record.is_reference) - 1
         for name in names:
@@ -101,6 +104,16 @@ class Draw:
             "gap": (np.searchsorted(GAP_MINUTES, steps * self.record.step_minutes), GAP_CLASSES),
         }
         return pd.DataFrame({key: pd.Categorical.from_codes(*pair) for key, pair in codes.items()})
+
+
+def _asked(masks: Masks, record: Observations, rows: slice, rng: np.random.Generator) -> Mask:
+    """The cells of the period that are filled."""
+    asked = np.tile(~record.is_reference, (rows.stop - rows.start, 1))
+    if silences := {name: own[SILENCE] for name, own in masks.items() if SILENCE in own}:
+        silence = np.any(list(silences.values()), axis=(0, 2))
+        reporting = np.any([np.isfinite(record.series[name].raw[rows][silence]) for name in silences], axis=(0, 1))
+        asked[np.ix_(silence, rng.permutation(np.flatnonzero(reporting & asked[0]))[SILENCE_STATIONS:])] = False
+    return asked
 
 
 def _modelled(record: Observations, rows: slice, background: Background) -> dict[str, Mask]:

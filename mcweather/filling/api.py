@@ -8,6 +8,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from mcweather.background.reading import Part, read_background
+from mcweather.core.arrays import Mask
 from mcweather.core.attributes import field_attributes
 from mcweather.core.observations import Observations
 from mcweather.core.progress import Progress
@@ -105,9 +106,13 @@ def fill_checked(
     settings: FillSettings,
     outside: Outside = NOTHING,
     only: Sequence[str] | None = None,
+    cells: Mask | None = None,
     progress: Progress | None = None,
 ) -> xr.Dataset:
-    """Fill the result of `check`. With `only`, return just those stations, with the values of a whole fill."""
+    """Fill the result of `check`. With `only`, one of `station_groups`, return just those, as a whole fill has them.
+
+    With `cells`, over the period's rows and all stations, no other gap is estimated.
+    """
     names, rows, columns = checked.names(variables), checked.rows(start, end), SiteColumns.of(checked)
     chosen = np.isin(checked.ids, checked.ids if only is None else only) & ~checked.is_reference
     if checked.is_reference.all():
@@ -119,7 +124,8 @@ def fill_checked(
     learned = columns.series | {name: found.evidence for name, found in shares.items()}
     jobs = Jobs(Evidence(checked, columns, outside, settings), learned, method)
     derive = jobs.options.allows_fallback
-    drafts = jobs.run(with_leaders(names, learned, derive=derive), rows, chosen[columns.station], progress)
+    asked = np.broadcast_to(chosen if cells is None else chosen & cells, (rows.stop - rows.start, len(chosen)))
+    drafts = jobs.run(with_leaders(names, learned, derive=derive), rows, asked[:, columns.station], progress)
     for name in shares.keys() & drafts.keys():
         shares[name].write(drafts[name], rows)
     reconcile(drafts, columns.series, rows, derive=derive, daily=checked.steps_per_day == 1)

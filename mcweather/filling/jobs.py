@@ -61,12 +61,11 @@ class Jobs:
         self.steps_per_day = self.checked.steps_per_day
         self.points, self.cores = site_groups(self.columns, self.settings.tile_stations)
 
-    def run(self, names: list[str], rows: slice, sites: Mask, progress: Progress | None) -> dict[str, Draft]:
-        """Estimates of each variable in `rows`, for the tiles that hold any of `sites`."""
-        drafts = {name: Draft.empty((rows.stop - rows.start, len(sites))) for name in names}
-        cores = [core for core in self.cores if sites[core].any()]
+    def run(self, names: list[str], rows: slice, asked: Mask, progress: Progress | None) -> dict[str, Draft]:
+        """Estimates of each variable in `rows`, for the gaps that are `asked` (rows, sites)."""
+        drafts = {name: Draft.empty(asked.shape) for name in names}
         order = slowest_first(self.series[name].variable for name in names)
-        jobs = [job for name in order for job in self._jobs(name, rows, cores, drafts[name])]
+        jobs = [job for name in order for job in self._jobs(name, rows, asked, drafts[name])]
         # One BLAS thread each: the jobs fill the cores, and the result does not depend on their number.
         with threadpool_limits(1):
             for done, (job, part) in enumerate(zip(jobs, in_parallel(self._work, jobs), strict=True), 1):
@@ -80,16 +79,16 @@ class Jobs:
         learns = self.options.learns_from_history or self.series[name].variable.kind == "categorical"
         return self.settings.history_days if learns else 0
 
-    def _jobs(self, name: str, rows: slice, cores: list[Ints], draft: Draft) -> Iterator[Job]:
+    def _jobs(self, name: str, rows: slice, asked: Mask, draft: Draft) -> Iterator[Job]:
         series, checked = self.series[name], self.checked
         observed, beyond = series.usable, self.evidence.beyond_limits(series)
-        useful, filled = np.asarray(observed.any(0)), ~checked.is_reference[self.columns.station]
-        for core in cores:
+        useful = np.asarray(observed.any(0))
+        for core in (core for core in self.cores if asked[:, core].any()):
             members = tiles.with_rim(self.points, core, useful, self.settings.tile_stations)
             dark = dark_cells(series.variable, checked.times, self.columns.sites[members], checked.step_minutes)
             reason, in_core = self.evidence.reasons(series, beyond, members, dark)[rows], np.isin(members, core)
             draft.reason[:, core] = reason[:, in_core]
-            mine = ~observed[rows, members] & in_core & filled[members]
+            mine = ~observed[rows, members] & in_core & asked[:, members]
             wanted, silent = (mine & (reason == why) for why in (Reason.NONE, Reason.NETWORK_SILENT))
             for window in windows(rows, self.steps_per_day, max(self._history_days(name), WEEK_DAYS)):
                 part = _within(window.rows, rows)

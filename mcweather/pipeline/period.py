@@ -3,9 +3,10 @@
 import json
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import Self, TypedDict
 
@@ -14,12 +15,15 @@ import pandas as pd
 from mcweather.background.settings import BackgroundSettings
 from mcweather.config import Network
 from mcweather.core.observations import Observations
+from mcweather.core.result import FIELDS
 from mcweather.core.runs import runs as find_runs
+from mcweather.core.series import Series
 from mcweather.core.times import Period, until_end
 from mcweather.core.urls import without_secrets
 from mcweather.errors import BusyError, McweatherError
 from mcweather.evaluation.draw import score_holdouts
 from mcweather.filling.api import fill_checked, station_groups
+from mcweather.filling.consistency import with_leaders
 from mcweather.filling.jobs import slowest_first
 from mcweather.filling.outside import Outside
 from mcweather.filling.settings import FillSettings
@@ -44,7 +48,7 @@ SCORED = timedelta(days=7)
 
 
 class Unit(TypedDict):
-    """One variable at one group of stations."""
+    """One variable, with its leaders, at one group of stations."""
 
     variable: str
     group: int
@@ -110,17 +114,34 @@ class PeriodRun:
         with self._recording(*self.variables):
             groups = station_groups(self.checked(), self.settings)
             self.files.save_groups(groups)
-            names = slowest_first(self.store.variables[name] for name in self.variables)
+            names = slowest_first(self.store.variables[name] for name in self._last_of(self.variables))
             return [Unit(variable=name, group=group) for name in names for group in range(len(groups))]
 
     def fill(self, unit: Unit) -> None:
-        with self._recording(unit["variable"]):
-            name, only = unit["variable"], self.files.groups()[unit["group"]]
-            checked, outside = self._inputs()
-            result = fill_checked(
-                checked, [name], *self.period, self.method, settings=self.settings, outside=outside, only=only
-            )
-            self.files.save_filled(name, unit["group"], result.reset_coords(drop=True))
+        """With the variables that it must agree with, which it has to fit anyway. If it fails, they go on without."""
+        name, group = unit["variable"], unit["group"]
+        leaders: list[str] = []
+        try:
+            with self._recording(name):
+                (checked, outside), only, leaders = self._inputs(), self.files.groups()[group], self.leaders(name)
+                names = [*leaders, name]
+                result = fill_checked(
+                    checked, names, *self.period, self.method, settings=self.settings, outside=outside, only=only
+                ).reset_coords(drop=True)
+                for each in names:
+                    fields = [field.of(each) for field in FIELDS.values() if field.of(each) in result]
+                    self.files.save_filled(each, group, result[fields])
+        except Exception:
+            for leader in self._last_of(leaders):
+                with suppress(Exception):  # each records its own failure
+                    self.fill(Unit(variable=leader, group=group))
+            raise
+
+    def leaders(self, name: str) -> list[str]:
+        """Those of the period's variables that the fill of this one includes."""
+        derive = load_method(self.method)[1].allows_fallback
+        family = with_leaders([name], self._series, derive=derive)
+        return [other for other in family if other != name and other in self.variables]
 
     def score(self) -> None:
         """If the run has reached the trailing week: hide some of it in a copy, fill that, and store the errors."""
@@ -158,6 +179,15 @@ class PeriodRun:
 
     def checked(self) -> Observations:
         return self.files.checked(self.settings.known_variables)
+
+    @cached_property
+    def _series(self) -> dict[str, Series]:
+        return self.checked().series
+
+    def _last_of(self, names: Sequence[str]) -> list[str]:
+        """Those that lead none of the others."""
+        leading = {leader for name in names for leader in self.leaders(name)}
+        return [name for name in names if name not in leading]
 
     def _inputs(self) -> tuple[Observations, Outside]:
         checked = self.checked()

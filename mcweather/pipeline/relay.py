@@ -102,10 +102,14 @@ class Relay:
         return True
 
     def _fill_units(self, steps: PeriodRun) -> None:
-        quick = dict.fromkeys(self._to_be_refilled(steps), replace(steps, method=QUICK_METHOD))
+        again, quick = set(self._to_be_refilled(steps)), replace(steps, method=QUICK_METHOD)
         with self.store.reading() as tx:
             shares = work.share_done(tx, self.run.id), work.share_done(tx, self.run.id, steps.period)
-        fills = [partial(quick.get(unit["variable"], steps).fill, unit) for unit in steps.graphs()]
+        fills = []
+        for unit in steps.graphs():
+            # Variables that must agree come from one method.
+            alone = not steps.leaders(unit["variable"])
+            fills.append(partial((quick if alone and unit["variable"] in again else steps).fill, unit))
         running.fill_units(steps.period, fills, within(self.progress, *shares))
 
     def _to_be_refilled(self, steps: PeriodRun) -> list[str]:
