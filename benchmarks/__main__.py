@@ -3,30 +3,25 @@
 import argparse
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 HERE = Path(__file__).parent
-# The arguments of each run of each script. None stands for the real networks.
-RUNS: dict[str, list[str | None]] = {
-    "against_peers": [None],
-    "accuracy": [None],
-    "climate": [None, "--time"],
-    "station_constants": [None],
-    "checks": [None],
-    "faults": [None],
-    "solver": [None],
-    "scaling": [None],
-    "storage": [""],
+# The arguments of each run of each script. NETWORKS stands for the real networks, if there are any.
+RUNS = {
+    "against_release": [""],
+    "scaling": ["NETWORKS"],
     "interfaces": [""],
-    "ingest": [""],
+    "night": [f"--stations 50 --backfill --variables 1 --weeks 52 --longer {years}" for years in (1, 10)],
+    "storage": [""],
+    "solver": ["NETWORKS"],
+    "against_peers": ["NETWORKS --weeks 1"],
+    "accuracy": ["NETWORKS"],
+    "climate": ["NETWORKS", "--time"],
+    "station_constants": ["NETWORKS --steps 40 --weeks 1 --instants 400"],
     "tables": [""],
-    "night": [
-        "--stations 50",
-        "--stations 50 --longer 12",
-        "--stations 15 --backfill --weeks 4",
-        "--stations 15 --backfill --weeks 40",
-        "--stations 1000 --database postgresql",
-    ],
+    "checks": ["NETWORKS"],
+    "faults": ["NETWORKS"],
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -38,7 +33,8 @@ if unknown := set(given.names) - set(RUNS):
 networks = sorted(given.networks.glob("*.nc")) if given.networks else []
 for name in given.names or [name for name in RUNS if networks or name not in ("checks", "faults")]:
     for arguments in RUNS[name]:
-        print(f"\n== {name} {arguments or ''}", flush=True)
-        subprocess.run(
-            [sys.executable, HERE / f"{name}.py", *(networks if arguments is None else arguments.split())], check=True
-        )
+        print(f"\n== {name} {arguments}", flush=True)
+        words = [part for word in arguments.split() for part in (networks if word == "NETWORKS" else [word])]
+        began = time.perf_counter()
+        subprocess.run([sys.executable, HERE / f"{name}.py", *words], check=True)
+        print(f"== took {time.perf_counter() - began:.0f} s", flush=True)

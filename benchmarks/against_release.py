@@ -3,7 +3,7 @@
     python benchmarks/against_release.py [night-50] [night-1000] [ingest] [startup]
 
 The release is unpacked from git into build/, and runs on the same libraries. Each tree runs its own `night.py` and
-`ingest.py`. The release knows no background, so its one night stands against ours with a background and without.
+`ingest.py`. The release knows no background, so its night goes without one.
 """
 
 import argparse
@@ -35,7 +35,7 @@ class Task(NamedTuple):
 NIGHT = r"total +([\d.]+)"
 TASKS = {
     "night-50": Task("night.py --stations 50", NIGHT, ("", "--background")),
-    "night-1000": Task("night.py --stations 1000 --database postgresql", NIGHT, ("", "--background")),
+    "night-1000": Task("night.py --stations 1000 --database postgresql", NIGHT, ("--background",)),
     "ingest": Task("ingest.py --rows 10000000", r"read and store \| ([\d.]+)"),
     "startup": Task("startup.py", r"filled.nc` \| [\d.]+ \| ([\d.]+)"),
 }

@@ -76,8 +76,9 @@ class Draw:
         """The table of scores for one fill."""
         if not (names := [name for name in variables if name in self.holdouts]):
             return combine([])
+        start, end = self.period
         result = fill_checked(
-            self.checked, names, *self.period, method, settings=settings, outside=outside, cells=self.asked
+            self.checked, names, start, end, method, settings=settings, outside=outside, cells=self.asked
         )
         parts, column = [], np.cumsum(~self.record.is_reference) - 1
         for name in names:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcweather.core.arrays import Floats, Ints, Mask
-from mcweather.core.runs import gap_depth
+from mcweather.core.runs import gap_depth, runs
 from mcweather.filling.holdouts import hide_covariates, hide_lookalikes
 from mcweather.filling.physics import ANY_DIRECTION, darkness, difference
 from mcweather.methods.base import Estimate, Estimator, Problem
@@ -40,6 +40,9 @@ class Cells(NamedTuple):
         weight = 1 / np.minimum(depth, max(INDEPENDENT_MINUTES / problem.step_minutes, 1))
         return cls(depth * problem.step_minutes / 60, weight, [np.nonzero(mask)[1], *classes])
 
+    def repeated(self, count: Ints) -> "Cells":
+        return Cells(self.hours.repeat(count), self.weight.repeat(count), [each.repeat(count) for each in self.classes])
+
 
 def calibrated(
     estimator: Estimator, problem: Problem, *, learns_from_history: bool, standard_errors: bool
@@ -57,13 +60,16 @@ def with_standard_error(estimator: Estimator, problem: Problem, *, learns_from_h
     spare = _spare_rows(problem) if learns_from_history else None
     rows = np.ones(len(problem.times), bool) if spare is None else spare
     hidden = hide_lookalikes(problem.observed, problem.wanted, rows, problem.steps_per_day, np.random.default_rng(0))
-    silenced = hidden.all(1, keepdims=True)
     covariates = hide_covariates(problem.covariates, problem.wanted, hidden)
+    if (silenced := hidden.all(1, keepdims=True)).any():
+        covariates = {name: np.where(silenced, np.nan, other) for name, other in covariates.items()}
+    stands_for = _thinned(problem, hidden)
+    asked = stands_for > 0
     trial = replace(
         problem,
         values=np.where(hidden, np.nan, problem.values),
-        wanted=hidden if spare is None else hidden | problem.wanted,
-        covariates={name: np.where(silenced, np.nan, other) for name, other in covariates.items()},
+        wanted=asked if spare is None else asked | problem.wanted,
+        covariates=covariates,
     )
     tried = estimator(trial) if trial.wanted.any() else None
     final = tried if spare is not None and tried else estimator(problem)
@@ -75,18 +81,32 @@ def with_standard_error(estimator: Estimator, problem: Problem, *, learns_from_h
     # The dark is always right, and would make the day's error look smaller than it is.
     dark = darkness(problem)
     if tried is not None:
-        hidden &= np.isfinite(tried.values) & ~dark
-        error = difference(variable, tried.values[hidden], problem.values[hidden])
+        asked &= np.isfinite(tried.values) & ~dark
+        error, count = difference(variable, tried.values[asked], problem.values[asked]), stands_for[asked]
         # A method without an idea of its own starts from the same crude guess in both fits.
-        guess = _first_guess(problem, tried)[hidden]
+        guess = _first_guess(problem, tried)[asked]
         prior = PRIOR_HOLDOUTS if final.standard_error is not None else NO_PRIOR
         standard_error[wanted] = own * error_factors(
-            error / guess, Cells.of(trial, hidden), Cells.of(problem, wanted), prior
+            np.repeat(error / guess, count), Cells.of(trial, asked).repeated(count), Cells.of(problem, wanted), prior
         )
     if dark.any():
         at_night = problem.values[dark & problem.observed]
         standard_error[dark] = np.sqrt((at_night**2).sum() / max(len(at_night), 1))
     return Estimate(final.values, standard_error.clip(max=ANY_DIRECTION if variable.kind == "direction" else np.inf))
+
+
+def _thinned(problem: Problem, hidden: Mask) -> Ints:
+    """How many of the `hidden` cells each stands for. Deep in a gap errors change slowly, so one an hour is estimated.
+
+    Rain is placed a whole day at a time.
+    """
+    stride = 1 if problem.variable.kind == "amount" else round(problem.steps_per_hour)
+    stands_for = hidden.astype(np.uint8)
+    for column, first, length in zip(*runs(hidden), strict=True) if stride > 1 else ():
+        deep = stands_for[first + stride : first + stride * max(length // stride - 1, 0), column]
+        deep[:] = 0
+        deep[stride // 2 :: stride] = stride
+    return stands_for
 
 
 def _spare_rows(problem: Problem) -> Mask | None:

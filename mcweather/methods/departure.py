@@ -88,7 +88,7 @@ def _posterior(problem: Problem, model: Floats, departure: Floats) -> tuple[Floa
     knots = np.union1d(rows[::spacing], sample)
     inside = knots[maximum_filter1d(problem.wanted[:, 0], 2 * spacing + 1)[knots]]
     instants, at_knots = np.r_[sample, knots, inside], slice(len(sample), len(sample) + len(knots))
-    x, w, timely, periodic = (each.astype(np.float32) for each in (x[instants], w[instants], timely, periodic))
+    x, w, timely, periodic = (each.astype("f4") for each in (x[instants], w[instants], timely, periodic))
 
     def kernel(these: slice, others: slice) -> Floats:
         block = x[these] @ x[others].T

@@ -26,6 +26,8 @@ path = "incoming"
 SMALL = ["--candidates", "4", "--train-weeks", "1", "--test-masks", "1"]
 FILES = ["incoming", "--stations", "stations.csv"]
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch, weather):

@@ -7,12 +7,14 @@ from hypothesis import strategies as st
 from scipy.ndimage import binary_dilation
 
 import mcweather
+from mcweather.core.background import Background
 from mcweather.core.observations import Observations
 from mcweather.core.scores import COUNTS, KEYS, SUMS
 from mcweather.core.times import parse_period
 from mcweather.evaluation.draw import Draw, score_holdouts
 from mcweather.evaluation.scenarios import choose_masks
 from mcweather.evaluation.scores import summarise
+from mcweather.filling.outside import Outside
 from mcweather.filling.settings import FillSettings
 from mcweather.flags import Check
 from mcweather.variables import Variable
@@ -135,3 +137,16 @@ def test_a_silent_week_gives_an_empty_table(weather):
     scores = score(data)
     assert scores.empty
     assert list(scores) == [*KEYS, *COUNTS, *SUMS]
+
+
+def test_a_silence_hides_every_station_and_is_scored_at_some(network):
+    data = network("1h", air_temperature=10 + np.random.default_rng(0).normal(size=(240, 14)))
+    record = Observations.of(data)
+    background = Background(record.times, {"air_temperature": data.air_temperature.values + 2})
+    draw = Draw(record, slice(72, 240), "mixed", np.random.default_rng(0), ahead=True, background=background)
+    assert np.isnan(draw.checked.series["air_temperature"].raw).all(1).sum() == 6
+    scores = draw.score("grals", FillSettings(), ["air_temperature"], Outside(background))
+    silence = scores.query("scenario == 'silence'")
+    assert (silence.station.nunique(), silence.filled.sum(), silence.hidden.sum()) == (10, 60, 60)
+    assert silence.sum_squared_error.sum() < 1e-3
+    assert scores.station.nunique() == 14

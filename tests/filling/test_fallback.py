@@ -18,7 +18,7 @@ from mcweather.methods.linear import interpolate
 from mcweather.simulation.network import PRESENT_WEATHER, simulate
 from mcweather.variables import VARIABLES
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::RuntimeWarning")]
 
 GROUND = Variable(name="ground", kind="categorical", aggregation="mode", categories=("dry", "moist", "wet"))
 GAP = np.s_[1500:1640, 0]

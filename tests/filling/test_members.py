@@ -18,6 +18,8 @@ from mcweather.variables import VARIABLES
 
 T, GUST, RAIN = "air_temperature", "wind_speed_of_gust", "precipitation_amount"
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def truth():

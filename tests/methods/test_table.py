@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from mcweather import impute_table
 from mcweather.errors import ConfigError, InputError, MissingExtraError, SolverError
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")]
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -19,6 +19,8 @@ from tests.archives import current_files, provisional_months
 
 ALPS = Provenance(network="alps")
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def june(result):

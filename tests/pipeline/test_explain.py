@@ -19,6 +19,8 @@ from mcweather.pipeline.ingest import ingest
 
 T = "air_temperature"
 
+pytestmark = pytest.mark.slow
+
 
 def command(service, *arguments):
     arguments = [*map(str, arguments), "--config", str(service.config)]

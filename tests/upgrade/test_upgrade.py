@@ -24,6 +24,8 @@ from tests.upgrade.record import RAIN, STORED, T, between, record
 
 KEPT = ("series", "estimates", "observation_history", "holdout_errors", "overrides", "scores", "gaps", "stations")
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def released(database_url, tmp_path, monkeypatch):  # noqa: F811

@@ -7,6 +7,8 @@ import pytest
 from mcweather.errors import InputError
 from mcweather.sources.formats import delimited
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-8"])
 def test_unicode_longer_than_a_block(read, table, encoding):
