@@ -98,9 +98,9 @@ def with_standard_error(estimator: Estimator, problem: Problem, *, learns_from_h
 def _thinned(problem: Problem, hidden: Mask) -> Ints:
     """How many of the `hidden` cells each stands for. Deep in a gap errors change slowly, so one an hour is estimated.
 
-    Rain is placed a whole day at a time.
+    Not so rain, which is placed a whole day at a time, nor a lone station, which has few holdouts to spare.
     """
-    stride = 1 if problem.variable.kind == "amount" else round(problem.steps_per_hour)
+    stride = 1 if problem.variable.kind == "amount" or len(problem.sites) == 1 else round(problem.steps_per_hour)
     stands_for = hidden.astype(np.uint8)
     for column, first, length in zip(*runs(hidden), strict=True) if stride > 1 else ():
         deep = stands_for[first + stride : first + stride * max(length // stride - 1, 0), column]
