@@ -4,7 +4,6 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec, module_from_spec
 
 # The context's object when the process is the command's own.
 OWN_PROCESS = "own process"
@@ -31,9 +30,6 @@ def skip_unused_libraries() -> None:
     """Not for a command that runs a user's own source, which may use them."""
     if sys.modules.keys() & {"xarray", "dask", "pint"}:  # a program of the user's has called `main`
         return
-    # An empty shell of the package, which would load all of its modules where we need only the sun's position.
-    if spec := find_spec("pvlib"):
-        sys.modules.setdefault("pvlib", module_from_spec(spec))
     # For its first array, xarray loads these if they are installed, and it remembers which it found.
     sys.modules["dask"] = sys.modules["pint"] = None  # type: ignore[assignment]
     import xarray as xr
