@@ -42,7 +42,7 @@ def fill_a_file():
     assert np.abs(result.air_temperature - network.observed.air_temperature).median() < 0.01
     assert "plotly" in Path("filled.html").read_text("utf-8")
     run("fill filled.nc --method idw -o again.csv")
-    plot.series(result, "air_temperature", str(result.station[0].item())).figure.savefig("plot.png")
+    plot.series(result, "air_temperature", "S001").figure.savefig("plot.png")
 
 
 def run_a_night():
