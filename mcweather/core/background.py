@@ -72,7 +72,7 @@ def _on_grid(variable: Variable, minutes: Floats, values: Floats, wanted: Floats
     # The ends reach half a step further, so that a mean covers its whole interval.
     ends = np.r_[minutes[0] - own_step / 2, minutes, minutes[-1] + own_step / 2]
     following = np.searchsorted(ends, wanted).clip(1, len(ends) - 1)
-    covered = (np.diff(ends)[following - 1] <= HOLE_STEPS * own_step) | np.isin(wanted, minutes)
+    covered = (np.diff(ends)[following - 1] <= HOLE_STEPS * own_step) | (ends[following] == wanted)
     covered &= (wanted >= ends[0]) & (wanted <= ends[-1])
     if variable.kind == "direction":
         return np.where(covered, np.interp(wanted, minutes, np.unwrap(values, period=360)) % 360, np.nan)

@@ -130,10 +130,13 @@ class Jobs:
             self._improve_long_outages(draft, problem, columns)
 
     def _by_background(self, draft: Draft, problem: Problem, silent: Mask, columns: Ints) -> None:
+        def model(site: int) -> dict[str, Floats]:
+            return self._background(informants(problem), problem, columns[[site]])
+
         if problem.variable.name in problem.background:
             alone = self.options.allows_fallback and len(columns) == 1
             cells = (silent | problem.wanted) & ~darkness(problem) if alone else silent
-            fill_silences(draft, problem, cells, standard_errors=self.settings.standard_errors)
+            fill_silences(draft, problem, cells, model, standard_errors=self.settings.standard_errors)
 
     def _problem(self, name: str, rows: slice, columns: Ints, wanted: Mask) -> Problem:
         matrices = {name: one.part(rows, columns).trusted.astype(float, order="C") for name, one in self.series.items()}
@@ -147,10 +150,11 @@ class Jobs:
             covariates=matrices,
             variables=self.settings.known_variables,
         )
-        if (background := self.evidence.outside.background) and name in background.values:
-            where = problem.times, problem.step_minutes, self.columns.station[columns]
-            return replace(problem, background=background.at(informants(problem), *where))
-        return problem
+        return replace(problem, background=self._background([problem.variable], problem, columns))
+
+    def _background(self, variables: list[Variable], problem: Problem, columns: Ints) -> dict[str, Floats]:
+        background, stations = self.evidence.outside.background, self.columns.station[columns]
+        return background.at(variables, problem.times, problem.step_minutes, stations) if background else {}
 
     def _improve_long_outages(self, draft: Draft, problem: Problem, columns: Ints) -> None:
         long = problem.wanted & in_long_gaps(problem.observed, self.steps_per_day)

@@ -1,12 +1,13 @@
 """Fill from the background where no station reports."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy.ndimage import binary_dilation
 
-from mcweather.core.arrays import Mask
+from mcweather.core.arrays import Floats, Mask
 from mcweather.core.parallel import in_parallel
 from mcweather.filling.calibration import calibrated
 from mcweather.filling.draft import Draft
@@ -17,8 +18,13 @@ from mcweather.methods.base import Problem
 from mcweather.methods.linear import interpolate
 
 
-def fill_silences(draft: Draft, problem: Problem, silent: Mask, *, standard_errors: bool) -> None:
-    """Each station by itself. One that was out before the others is joined to its estimates, as if they were read."""
+def fill_silences(
+    draft: Draft, problem: Problem, silent: Mask, model: Callable[[int], dict[str, Floats]], *, standard_errors: bool
+) -> None:
+    """Each station by itself. One that was out before the others is joined to its estimates, as if they were read.
+
+    `model` gives a station's background, with all the variables that bear on this one.
+    """
     wanted = silent & np.isfinite(problem.background[problem.variable.name]) & departure.is_known(problem)
     edges = binary_dilation(wanted, np.ones((3, 1), bool)) & ~wanted & np.isfinite(draft.values) & ~darkness(problem)
     joined = replace(problem, values=np.where(edges, draft.values, problem.values), wanted=wanted, covariates={})
@@ -26,7 +32,7 @@ def fill_silences(draft: Draft, problem: Problem, silent: Mask, *, standard_erro
 
     def fill(station: int) -> None:
         columns = slice(station, station + 1)
-        alone, own = joined.part(columns=columns), draft.part(columns=columns)
+        alone, own = replace(joined.part(columns=columns), background=model(station)), draft.part(columns=columns)
         values, error = calibrated(estimator, alone, learns_from_history=True, standard_errors=standard_errors)
         if edges[:, station].any():
             error = np.maximum(error, interpolate(np.where(problem.observed[:, columns], 0, own.standard_error)))
