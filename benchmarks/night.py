@@ -28,9 +28,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+import mcweather
 from mcweather.config import Network, load_config
+from mcweather.core.result import FIELDS
 from mcweather.evaluation.drift import RECORD_NIGHTS
-from mcweather.flags import Reason, Status
 from mcweather.pipeline import night
 from mcweather.pipeline.backfill import run_backfill
 from mcweather.pipeline.stored import open_store
@@ -87,12 +88,14 @@ def prepare(folder: Path, given: argparse.Namespace) -> None:
     data = simulation.observed.reset_coords(drop=True)
     (folder / "incoming").mkdir()
     network = configure(folder, "linear")
+    # The flags must be the checks' own: a night refills older weeks for as long as it disagrees with them.
+    past = data if for_backfill else mcweather.fill(simulation.observed, method="linear").reset_coords(drop=True)
     with open_store(network) as store:
         for repeat in reversed(range(given.longer)):
-            past = data.assign_coords(time=data.time - np.timedelta64(repeat * weeks, "W"))
-            past = past if repeat else past.isel(time=slice(-DAY))
-            for first in range(0, past.sizes["time"], WEEK):
-                seed(store, past.isel(time=slice(first, first + WEEK)), with_series=not for_backfill)
+            for first in range(0, data.sizes["time"], WEEK):
+                rows = slice(first, min(first + WEEK, data.sizes["time"] - DAY * (not repeat)))
+                times = data.time[rows] - np.timedelta64(repeat * weeks, "W")
+                seed(store, *(one.isel(time=rows).assign_coords(time=times) for one in (data, past)), not for_backfill)
         if not for_backfill:
             with store.writing() as tx:
                 tx.execute("DELETE FROM changes")
@@ -106,18 +109,14 @@ def prepare(folder: Path, given: argparse.Namespace) -> None:
         model_of(simulation.truth.isel(time=slice(5, None, 6))).to_netcdf(folder / "model.nc")
 
 
-def seed(store: NetworkStore, week: xr.Dataset, with_series: bool) -> None:
-    """Store a week's observations, and a series with nothing filled: older weeks are only there to take up room."""
-    for name, values in week.items():
-        table = values.to_series().dropna().rename("value").reset_index().assign(variable=name)
+def seed(store: NetworkStore, week: xr.Dataset, filled: xr.Dataset, with_series: bool) -> None:
+    for name in map(str, week):
+        table = week[name].to_series().dropna().rename("value").reset_index().assign(variable=name)
         store_delivery(store, "seed", Delivery("seed", list), [conform(table, "seed", store.variables)], END)
         if with_series:
-            absent, nothing = values.isnull(), xr.full_like(values, np.nan)
-            parts = {"": values, "_status": absent * int(Status.MISSING), "_reason": absent * int(Reason.NO_EVIDENCE)}
-            parts |= {"_method": absent * 0, "_qc": absent * 0, "_standard_error": nothing, "_original": nothing}
-            parts |= {"_estimate": nothing}
+            fields = [field.of(name) for field in FIELDS.values() if field.of(name) in filled]
             with store.writing() as tx:
-                series.store_variable(tx, store, xr.Dataset({f"{name}{k}": v for k, v in parts.items()}), str(name), 0)
+                series.store_variable(tx, store, filled[fields], name, 0)
 
 
 def repeat_scores(store: NetworkStore) -> None:
