@@ -45,7 +45,13 @@ class Series:
         return {"raw": self.raw, "qc": self.qc} | ({} if self.span is None else {"span": self.span})
 
     def part(self, rows: slice = slice(None), columns: Any = slice(None)) -> "Series":
-        return Series(self.variable, **{key: matrix[rows, columns] for key, matrix in self.matrices.items()})
+        def of(matrix: np.ndarray) -> np.ndarray:
+            if isinstance(columns, slice):
+                return matrix[rows, columns]
+            # Several times as fast as indexing, which goes down each column.
+            return matrix[rows].take(np.arange(matrix.shape[1])[columns], axis=1)
+
+        return Series(self.variable, **{key: of(matrix) for key, matrix in self.matrices.items()})
 
     def without(self, cells: Mask) -> "Series":
         absent = {key: np.nan if key == "raw" else 0 for key in self.matrices}

@@ -11,7 +11,7 @@ from mcweather.core.sites import Sites
 from mcweather.methods.similarity import place_by_resemblance
 
 # The rest of a tile is its rim: stations that inform it, and are filled by another.
-CORE_SHARE = 0.6
+CORE_SHARE = 0.75
 # Weather differs as much over a kilometre of height as over this many along the ground.
 KM_PER_KM_OF_HEIGHT = 50
 

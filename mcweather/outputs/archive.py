@@ -7,7 +7,7 @@ then is the one before it retired. Wherever a run is killed, the manifest is tru
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,7 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from mcweather.core.atomic import UNFINISHED, put_in_place, replacing, staging
+from mcweather.core.parallel import ahead
 from mcweather.core.times import TICK, Period, until_end, utc
 from mcweather.errors import BusyError, StoreError
 from mcweather.outputs.differences import differences
@@ -80,9 +81,9 @@ def publish_month(
         previous = manifest.current.get(str(month))
         edition = _next_edition(str(month), manifest.last_file(str(month)), final)
         path = folder / str(month.year) / edition.name(provenance.network)
-        with staging(path) as staged:
+        with staging(path) as staged, closing(ahead(read_days(read, start, end))) as parts:
             attributes = {"id": path.stem, "product_version": str(edition.version), "archive_state": edition.state}
-            write_parts(read_days(read, start, end), staged, provenance, attributes)
+            write_parts(parts, staged, provenance, attributes)
             summary, changes = _compare(folder, previous, staged, edition)
             if not summary:
                 return None

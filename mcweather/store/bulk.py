@@ -26,7 +26,11 @@ _ON_SQLITE = {
     "time": "coalesce(CAST(round((julianday({}) - 2440587.5) * 86400000) AS INTEGER), 0)",
     "?": "{} IS TRUE",
 }
+_SEND = {"f8": "float8send", "time": "timestamptz_send", "?": "boolsend", "i2": "int2send", "i4": "int4send"}
 _PARTITIONED = ("observations", "series_values")
+
+# Each sensor, with an array for each of its columns.
+Packed = list[tuple[int, list[np.ndarray]]]
 
 
 def write_rows(tx: Transaction, table: str, rows: pd.DataFrame) -> None:
@@ -80,35 +84,49 @@ def read_slots(
     """
     kinds = {"sensor_id": "i4", "time": "time", **columns}
     forms = _ON_POSTGRES if tx.postgres else _ON_SQLITE | ({"time": "{}"} if _in_milliseconds(tx, table) else {})
-    selected = [forms.get(kind, "coalesce({}, CAST(0 AS SMALLINT))").format(name) for name, kind in kinds.items()]
+    whole_number = "coalesce({}, CAST(0 AS SMALLINT))"
+    selected = {name: forms.get(kinds[name], whole_number).format(name) for name in ("time", *columns)}
     rows = f"FROM {table} WHERE {slots_where(tx, table, sensors, period)}"
     if every:
         milliseconds = "CAST(extract(epoch FROM time) * 1000 AS BIGINT)" if tx.postgres else "time"
         rows += f" AND {milliseconds} % {every // timedelta(milliseconds=1)} = 0"
-    cursor, fields = tx.cursor(), {name: kind.replace("time", "i8") for name, kind in kinds.items()}
-    if not tx.postgres:
-        return _read_packed(cursor, selected, rows, np.dtype(list(fields.items())))
-    content = BytesIO()
-    cursor.copy_expert(f"COPY (SELECT {', '.join(selected)} {rows}) TO STDOUT (FORMAT binary)", content)
-    wire = np.frombuffer(content.getbuffer()[len(_HEADER) : -len(_TRAILER)], _layout(fields))
-    records = wire[list(fields)].astype(list(fields.items()))
-    for name in (name for name in kinds if kinds[name] == "time"):
-        records[name] = (records[name] + _POSTGRES_EPOCH.astype("i8")) // 1000
-    return records
-
-
-def _read_packed(cursor: Any, selected: list[str], rows: str, record: np.dtype) -> np.ndarray:
-    """SQLite hands over each sensor's column as one cell, in half the time that it takes to hand over the rows."""
-    columns = dict(list(zip(record.names or (), selected, strict=True))[1:])
-    packed = (f"{'doubles' if record[name].kind == 'f' else 'group_concat'}({sql})" for name, sql in columns.items())
-    sensors = cursor.execute(f"SELECT sensor_id, count(*), {', '.join(packed)} {rows} GROUP BY sensor_id").fetchall()
-    records, first = np.empty(sum(count for _, count, *_ in sensors), record), 0
-    for sensor, count, *cells in sensors:
-        own, first = records[first : first + count], first + count
+    record = np.dtype([(name, kind.replace("time", "i8")) for name, kind in kinds.items()])
+    # Each sensor's column comes as one cell, which spares Python a step for every row.
+    sensors_cells = (_from_postgres if tx.postgres else _from_sqlite)(tx.cursor(), selected, kinds, rows)
+    records, first = np.empty(sum(len(cells[0]) for _, cells in sensors_cells), record), 0
+    for sensor, cells in sensors_cells:
+        own, first = records[first : first + len(cells[0])], first + len(cells[0])
         own["sensor_id"] = sensor
-        for name, cell in zip(columns, cells, strict=True):
-            own[name] = np.frombuffer(cell) if isinstance(cell, bytes) else np.fromstring(cell, np.int64, sep=",")
+        for name, cell in zip(selected, cells, strict=True):
+            own[name] = cell
     return records
+
+
+def _from_postgres(cursor: Any, selected: Mapping[str, str], kinds: Mapping[str, str], rows: str) -> Packed:
+    """By COPY, as a query's bytes would come spelled out in hexadecimal."""
+    packed = (f"string_agg({_SEND[kinds[name]]}({sql}), '')" for name, sql in selected.items())
+    query = f"SELECT sensor_id, {', '.join(packed)} {rows} GROUP BY sensor_id"
+    cursor.copy_expert(f"COPY ({query}) TO STDOUT (FORMAT binary)", content := BytesIO())
+    content.seek(len(_HEADER))
+
+    def cell(kind: str) -> np.ndarray:
+        values = np.frombuffer(content.read(int.from_bytes(content.read(4))), f">{kind.replace('time', 'i8')}")
+        return (values + _POSTGRES_EPOCH.astype("i8")) // 1000 if kind == "time" else values
+
+    found = []
+    while content.read(2) != _TRAILER:
+        found.append((cell("i4")[0], [cell(kinds[name]) for name in selected]))
+    return found
+
+
+def _from_sqlite(cursor: Any, selected: Mapping[str, str], kinds: Mapping[str, str], rows: str) -> Packed:
+    packed = (f"{'doubles' if kinds[name] == 'f8' else 'group_concat'}({sql})" for name, sql in selected.items())
+
+    def cell(content: bytes | str) -> np.ndarray:
+        return np.frombuffer(content) if isinstance(content, bytes) else np.fromstring(content, np.int64, sep=",")
+
+    found = cursor.execute(f"SELECT sensor_id, {', '.join(packed)} {rows} GROUP BY sensor_id")
+    return [(sensor, [*map(cell, cells)]) for sensor, *cells in found]
 
 
 def id_list(ids: Any) -> str:

@@ -1,6 +1,8 @@
 """Read the readings, and derive the observations from them."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -9,6 +11,7 @@ import pandas as pd
 from mcweather.core.arrays import Ints
 from mcweather.core.calms import without_calms
 from mcweather.core.observations import Observations
+from mcweather.core.parallel import ahead
 from mcweather.core.readings import READING, Form, in_order, remarks, stacked
 from mcweather.core.series import Series
 from mcweather.core.slots import LONGEST_CATCH_UP, to_slots
@@ -26,6 +29,9 @@ from mcweather.store.qualifiers import read_qualifiers
 from mcweather.store.stations import stored_stations
 
 SENSORS_AT_ONCE = 50
+
+# The sensor of each column, the columns that were read, and their rows of `observations`.
+Rows = tuple[Ints, Ints, np.ndarray]
 
 
 def extent(store: NetworkStore, within: Period = ALL_TIME) -> Period | None:
@@ -79,8 +85,17 @@ def _derive(tx: Transaction, store: NetworkStore, period: Period) -> Observation
     axes = Axes.over(*period, store.step, sorted(set(sensors["station"])))
     wider = Period(period.start - store.step, period.end + store.step + until_end(store.step))
 
-    def read(ids: Ints, columns: Ints) -> np.ndarray:
-        rows = read_slots(tx, "observations", ids[columns], wider, {"value": "f8", "qualifier_id": "i4"})
+    def read(ids: Ints, columns: Ints) -> Rows:
+        return ids, columns, read_slots(tx, "observations", ids[columns], wider, {"value": "f8", "qualifier_id": "i4"})
+
+    def batches(name: str) -> Iterator[tuple[Rows, Rows | None]]:
+        """Some sensors' rows, with those of the speed that goes with a direction."""
+        ids, speed_ids = (sensor_ids(sensors, each, axes) for each in (name, store.variables[name].magnitude or ""))
+        for columns in np.array_split(np.flatnonzero(ids), np.count_nonzero(ids) // SENSORS_AT_ONCE + 1):
+            paired = columns[speed_ids[columns] > 0]
+            yield read(ids, columns), read(speed_ids, paired) if len(paired) else None
+
+    def readings_of(ids: Ints, columns: Ints, rows: np.ndarray) -> np.ndarray:
         rows = rows.compress(~np.isnan(rows["value"]))
         readings, kinds = np.zeros(len(rows), READING), qualifiers.index.get_indexer(rows["qualifier_id"])
         readings["time"], readings["value"] = rows["time"], rows["value"]
@@ -90,13 +105,13 @@ def _derive(tx: Transaction, store: NetworkStore, period: Period) -> Observation
         return in_order(readings)[0]
 
     for name in (name for name in store.variables if name in set(sensors["variable"])):
-        ids, variable, parts = sensor_ids(sensors, name, axes), store.variables[name], []
-        speed_ids = sensor_ids(sensors, variable.magnitude or "", axes)
-        for columns in np.array_split(np.flatnonzero(ids), np.count_nonzero(ids) // SENSORS_AT_ONCE + 1):
-            readings = without_specials(read(ids, columns), tally)
-            if len(paired := columns[speed_ids[columns] > 0]):
-                readings = without_calms(readings, read(speed_ids, paired), Grid(step), tally)
-            parts.append(to_slots(readings, variable, Grid(step), tally))
+        variable, parts = store.variables[name], []
+        with closing(ahead(batches(name))) as found:
+            for own, speeds in found:
+                readings = without_specials(readings_of(*own), tally)
+                if speeds:
+                    readings = without_calms(readings, readings_of(*speeds), Grid(step), tally)
+                parts.append(to_slots(readings, variable, Grid(step), tally))
         first = to_ms(ceil(period.start, store.step))
         one = series[name] = Series.of_slots(variable, stacked(parts), first, step, axes.shape)
         overrides.apply(rulings, name, axes, one.qc)

@@ -44,9 +44,11 @@ def instruments(problem: Problem, completed: dict[str, Floats]) -> Iterator[Inst
             observed = np.isfinite(values)
             present = observed[problem.reporting].mean(0) > LEAST_COVERAGE
             if present.any():
-                filled, some = np.zeros(values.shape, np.float32), values[:, present]
-                better = completed[name][:, present] if related else roughly_filled(some)
-                filled[:, present] = np.where(observed[:, present], some, better)
+                sites = slice(None) if present.all() else present
+                filled, some = np.zeros(values.shape, np.float32), values[:, sites]
+                filled[:, sites] = (
+                    np.where(observed[:, sites], some, completed[name][:, sites]) if related else roughly_filled(some)
+                )
                 yield Instrument(filled - filled.mean(0), observed, present, related, variable.kind == "direction")
 
 

@@ -14,14 +14,14 @@ def network_level(values: Floats) -> tuple[Floats, Floats]:
 
     Fitted together, the mean does not jump when a cold station drops out. Empty instants are interpolated.
     """
-    seen, known = np.isfinite(values).astype(float), np.nan_to_num(values)
-    reporting = seen.sum(1)
-    share = seen / np.maximum(reporting, 1)[:, None]
+    seen = np.isfinite(values)
+    known, reporting = np.where(seen, values, 0), np.count_nonzero(seen, axis=1)
+    weight = 1 / np.sqrt(np.maximum(reporting, 1))
+    share, total = seen * weight[:, None], known.sum(1, float) * weight
     # With the means eliminated, the offsets solve a small system; the ridge pins their free constant.
-    system = np.diag(seen.sum(0) + 1e-6) - seen.T @ share
-    offset = np.linalg.solve(system, known.sum(0) - share.T @ known.sum(1))
-    mean = (known.sum(1) - seen @ offset) / np.where(reporting > 0, reporting, np.nan)
-    return interpolate(mean), offset
+    system = np.diag(np.count_nonzero(seen, axis=0) + 1e-6) - share.T @ share
+    offset = np.linalg.solve(system, known.sum(0, float) - total @ share)
+    return interpolate(np.where(reporting > 0, (total - share @ offset) * weight, np.nan)), offset
 
 
 def complete_anomalies(problem: Problem, solve: Callable[[Floats, Mask], Floats]) -> Estimate:
