@@ -1,8 +1,11 @@
 import os
 import time
-from threading import Barrier
+from contextlib import closing
+from threading import Barrier, Event
 
-from mcweather.core.parallel import cores, in_parallel
+import pytest
+
+from mcweather.core.parallel import ahead, cores, in_parallel
 
 
 def test_items_share_the_cores_and_the_last_takes_them_all(monkeypatch):
@@ -19,3 +22,26 @@ def test_items_share_the_cores_and_the_last_takes_them_all(monkeypatch):
 
     shares = list(in_parallel(work, ["one", "last", "other"]))
     assert ([first for first, _ in shares], shares[1][1], cores()) == ([2, 2, 2], 6, 6)
+
+
+def test_the_next_item_is_made_ahead_and_no_further():
+    made, second = [], Event()
+
+    def items():
+        for number in range(5):
+            if number == 1:
+                second.set()
+            made.append(number)
+            yield number
+
+    with closing(ahead(items())) as found:
+        assert next(found) == 0
+        assert second.wait(60)
+    assert made == [0, 1]
+
+
+def test_an_error_ahead_comes_after_the_items_before_it():
+    found = ahead(1 // number for number in (1, 2, 0, 1))
+    assert [next(found), next(found)] == [1, 0]
+    with pytest.raises(ZeroDivisionError):
+        next(found)
