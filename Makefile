@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 LOWEST := build/lowest
@@ -43,12 +43,11 @@ benchmarks: .venv/.dev
 
 # Pin what is installed now, after `make test` has passed with it.
 constraints: .venv/.dev autoencoder
-	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt
+	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' | grep -v -E '^(cuda|nvidia|triton)' > constraints.txt
 
-# pip comes last, so a venv that failed halfway is made again. Its links may lead to another Python.
-$(BIN)/pip:
-	rm -f $(BIN)/python*
-	$(PYTHON) -m venv .venv
+# pip comes last, so a venv that failed halfway is made again.
+$(BIN)/pip: .python-version
+	$(PYTHON) -m venv --clear .venv
 
 .venv/.demo: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) .

@@ -1,5 +1,5 @@
 # mcweather with Airflow and every extra. Build from the project's root: docker build -f docker/Dockerfile .
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.14-slim-trixie AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PATH=/opt/venv/bin:$PATH
 WORKDIR /src
 COPY constraints.txt ./
@@ -9,7 +9,7 @@ RUN pip install --constraint constraints.txt --index-url https://download.pytorc
 COPY . ./
 RUN pip install --constraint constraints.txt ".[all]"
 
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 # The owner of the data folder on the host.
 ARG UID=1000
 RUN useradd --create-home --uid "$UID" mcweather \

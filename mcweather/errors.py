@@ -22,7 +22,7 @@ class Message(str):
 
     parts: tuple[object, ...]
 
-    def __new__(cls, *parts: object) -> "Message":
+    def __new__(cls, *parts: object) -> Message:
         message = super().__new__(cls, "".join(map(str, parts)))
         message.parts = tuple(piece for part in parts for piece in getattr(part, "parts", [part]))
         return message

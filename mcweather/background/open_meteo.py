@@ -104,7 +104,7 @@ class OpenMeteo:
             error.close()
             causes = {400: ": check model and url", 429: ": too many requests"}
             raise SourceError(f"{settings.url} answered {error.code}{causes.get(error.code, '')}") from None
-        except (OSError, HTTPException):
+        except OSError, HTTPException:
             raise SourceError(f"{settings.url} does not answer") from None
         except ValueError:
             raise SourceError(f"the reply from {settings.url} is cut off or not JSON") from None
@@ -151,5 +151,5 @@ def _dataset(reply: Any, ids: pd.Index) -> xr.Dataset:
         }
         times = np.array(cells[0]["hourly"]["time"], np.int64).astype("M8[s]")
         return xr.Dataset(arrays, {"time": times, "station": ids.to_numpy(str)})
-    except (LookupError, TypeError, ValueError, AttributeError):
+    except LookupError, TypeError, ValueError, AttributeError:
         raise SourceError("the reply is not Open-Meteo's hourly data for the locations asked for") from None

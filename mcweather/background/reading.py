@@ -5,7 +5,6 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,7 +21,7 @@ from mcweather.core.result import GRID
 from mcweather.errors import InputError
 from mcweather.variables import Variable
 
-Part: TypeAlias = xr.Dataset | pd.DataFrame | Path | str
+type Part = xr.Dataset | pd.DataFrame | Path | str
 # A ZIP's NetCDF members are compressed already, so this is far above any real one.
 MOST_UNPACKED_RATIO = 100
 

@@ -8,7 +8,7 @@ import typer
 
 from mcweather import __version__
 from mcweather.cli import archive, demo, evaluate, explain, fill, report, rulings, service
-from mcweather.cli.process import OWN_PROCESS, imports_frozen
+from mcweather.cli.process import imports_frozen
 from mcweather.errors import McweatherError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -32,6 +32,6 @@ def options(
 def main() -> None:
     try:
         with imports_frozen():
-            app(prog_name="mcweather", obj=OWN_PROCESS)
+            app(prog_name="mcweather")
     except McweatherError as error:
         sys.exit(f"Error: {error}")

@@ -135,7 +135,7 @@ def tune(
         say("The next night uses these options." if found.won else "Nothing was adopted.")
 
 
-def _study(context: typer.Context, declared: Declarations) -> "Study":
+def _study(context: typer.Context, declared: Declarations) -> Study:
     """Files need no config; with one named, they take its settings and its own variables."""
     from mcweather.pipeline.evaluate import Study
     from mcweather.pipeline.once import Files
@@ -152,7 +152,7 @@ def _study(context: typer.Context, declared: Declarations) -> "Study":
     )
 
 
-def _show_tuning(found: "Tuning", network: str) -> None:
+def _show_tuning(found: Tuning, network: str) -> None:
     for note in found.notes:
         say(f"Note: {as_options(note)}")
     say(f"Trained from {found.train}, tested from {found.test}.")
@@ -171,7 +171,7 @@ def _literal(value: Any) -> str:
     return "none" if value is None else json.dumps(value)
 
 
-def _show(title: str, table: "pd.DataFrame") -> None:
+def _show(title: str, table: pd.DataFrame) -> None:
     say(f"\n{title}", "bold")
     show_table(list(table), table.astype(object).map(_cell).to_numpy(), numbers=True)
 

@@ -1,7 +1,5 @@
 """`explain`."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any

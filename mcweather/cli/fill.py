@@ -9,7 +9,6 @@ from mcweather.cli import statistics
 from mcweather.cli.declarations import as_options, with_declarations
 from mcweather.cli.display import progress_bar, say, show_counts
 from mcweather.cli.options import NetworkOption, split_commas
-from mcweather.cli.process import OWN_PROCESS, skip_unused_libraries
 from mcweather.config import load_config
 from mcweather.core.times import parse_period
 from mcweather.errors import ConfigError
@@ -22,7 +21,6 @@ app = typer.Typer()
 @app.command()
 @with_declarations
 def fill(
-    context: typer.Context,
     observations: Annotated[list[Path], typer.Argument(help="Files, folders or patterns. A later file overrules.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write: .nc, .csv or .parquet.")],
     stations: Annotated[Path | None, typer.Option(help="The station list: station, lat, lon, altitude.")] = None,
@@ -52,8 +50,6 @@ def fill(
 ) -> None:
     """Fill the gaps in observation files. Needs no config and no database."""
     parse_period(start, end)  # refuses a wrong one before any work
-    if context.obj == OWN_PROCESS:
-        skip_unused_libraries()
     from mcweather.pipeline.once import Files, Product, fill_files
 
     rules = statistics.rules_of(every, day_ends, day_timezone, threshold, min_coverage, observed_only)

@@ -147,6 +147,6 @@ def withdraw(
         say("What its source delivers again will count again: correct it there, or exclude it with an override.")
 
 
-def _describe(row: "Receipt") -> str:
+def _describe(row: Receipt) -> str:
     held = f", {row.period}" if row.period else ""
     return f"{row.id}: {row.name} from {row.source} at {row.received_at:%Y-%m-%d %H:%M}, {row.stored:,} values{held}"

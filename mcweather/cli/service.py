@@ -1,7 +1,5 @@
 """`init`, `run`, `backfill`, `status` and `faults`."""
 
-from __future__ import annotations
-
 import json
 import shlex
 from collections.abc import Callable

@@ -38,7 +38,7 @@ def rules_of(
     thresholds: list[str] | None,
     min_coverage: float,
     observed_only: bool,
-) -> "Rules | None":
+) -> Rules | None:
     if not every:
         if observed_only:
             raise InputError(

@@ -54,7 +54,7 @@ class Intake:
     tally: Counter[str] = field(default_factory=Counter)
 
     @classmethod
-    def of(cls, data: xr.Dataset | pd.DataFrame, known: Mapping[str, Variable]) -> "Intake":
+    def of(cls, data: xr.Dataset | pd.DataFrame, known: Mapping[str, Variable]) -> Intake:
         if not isinstance(data, xr.Dataset | pd.DataFrame):
             raise InputError(f"The data must be an xarray Dataset or a pandas DataFrame, not a {type(data).__name__}.")
         intake = _of_table(data, known) if isinstance(data, pd.DataFrame) else _of_dataset(data, known)

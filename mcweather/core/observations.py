@@ -46,10 +46,10 @@ class Observations:
     @classmethod
     def of(
         cls,
-        data: "xr.Dataset | pd.DataFrame | Observations",
+        data: xr.Dataset | pd.DataFrame | Observations,
         stations: pd.DataFrame | Stations | None = None,
         known: Mapping[str, Variable] = VARIABLES,
-    ) -> "Observations":
+    ) -> Observations:
         """From a caller's data, which is left as it is. `stations` overrules the data's own coordinates."""
         if isinstance(data, Observations):
             return data
@@ -71,7 +71,7 @@ class Observations:
         return found.listed_in(Stations.of(stations))
 
     @classmethod
-    def restored(cls, data: xr.Dataset, stations: Stations, known: Mapping[str, Variable]) -> "Observations":
+    def restored(cls, data: xr.Dataset, stations: Stations, known: Mapping[str, Variable]) -> Observations:
         """The inverse of `to_dataset`, which keeps the checks' findings and copies nothing."""
         series = {
             name: Series(
@@ -83,7 +83,7 @@ class Observations:
         step, faults = int(data.attrs["step_minutes"]), from_attributes(data.attrs)
         return cls(data["time"].values, step, data["station"].values, stations, series, faults=faults)
 
-    def listed_in(self, listed: Stations) -> "Observations":
+    def listed_in(self, listed: Stations) -> Observations:
         """With the sites of a station list, which must know some of the stations. What it leaves open stays."""
         if not (own := listed.only(self.ids)) and listed:
             raise InputError("No station of the data is in the station list. ", unlisted(self.ids, listed.ids))
@@ -115,7 +115,7 @@ class Observations:
             raise InputError(f"No instant lies between the start and the end. The data runs from {span} UTC.")
         return slice(int(rows.start), int(rows.stop))
 
-    def part(self, rows: slice = slice(None), columns: Any = slice(None)) -> "Observations":
+    def part(self, rows: slice = slice(None), columns: Any = slice(None)) -> Observations:
         series = {name: one.part(rows, columns) for name, one in self.series.items()}
         return replace(self, times=self.times[rows], ids=self.ids[columns], series=series)
 

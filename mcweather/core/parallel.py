@@ -4,10 +4,6 @@ import os
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 # Each busy thread holds one window's matrices, so this bounds the memory.
 MOST_THREADS = 16
@@ -24,7 +20,7 @@ def cores() -> int:
     return min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, MOST_THREADS)
 
 
-def in_parallel(work: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Outcome]:
+def in_parallel[Item, Outcome](work: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Outcome]:
     """`map` on threads, in order. Nested calls share the cores instead of multiplying them.
 
     The last items take over the cores of those that have ended.
@@ -46,7 +42,7 @@ def in_parallel(work: Callable[[Item], Outcome], items: Sequence[Item]) -> Itera
         yield from pool.map(counted, items)
 
 
-def ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
+def ahead[Item](items: Iterator[Item]) -> Generator[Item]:
     """The same items, none of them None. Each is made on another thread while the caller works on the one before."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)

@@ -1,7 +1,5 @@
 """The result of a fill: for each variable NAME, the series and the companions beside it."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from datetime import timedelta
 from math import nan

@@ -44,7 +44,7 @@ class Series:
     def matrices(self) -> dict[str, np.ndarray]:
         return {"raw": self.raw, "qc": self.qc} | ({} if self.span is None else {"span": self.span})
 
-    def part(self, rows: slice = slice(None), columns: Any = slice(None)) -> "Series":
+    def part(self, rows: slice = slice(None), columns: Any = slice(None)) -> Series:
         def of(matrix: np.ndarray) -> np.ndarray:
             if isinstance(columns, slice):
                 return matrix[rows, columns]
@@ -53,7 +53,7 @@ class Series:
 
         return Series(self.variable, **{key: of(matrix) for key, matrix in self.matrices.items()})
 
-    def without(self, cells: Mask) -> "Series":
+    def without(self, cells: Mask) -> Series:
         absent = {key: np.nan if key == "raw" else 0 for key in self.matrices}
         return Series(self.variable, **{key: np.where(cells, absent[key], self.matrices[key]) for key in absent})
 

@@ -25,7 +25,7 @@ class Sites:
     def __len__(self) -> int:
         return len(self.lat)
 
-    def __getitem__(self, which: Ints | Mask | slice) -> "Sites":
+    def __getitem__(self, which: Ints | Mask | slice) -> Sites:
         return Sites(self.lat[which], self.lon[which], self.altitude[which])
 
     @property

@@ -35,7 +35,7 @@ class Stations:
     table: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS))
 
     @classmethod
-    def of(cls, given: "pd.DataFrame | Stations | None", place: Place = _rows) -> "Stations":
+    def of(cls, given: pd.DataFrame | Stations | None, place: Place = _rows) -> Stations:
         """Validate a table that has at least the column `station`."""
         if given is None or isinstance(given, Stations):
             return given or cls()
@@ -57,7 +57,7 @@ class Stations:
         return cls(_with_distinct_periods(table, place).reset_index(drop=True))
 
     @classmethod
-    def of_coords(cls, data: xr.Dataset) -> "Stations":
+    def of_coords(cls, data: xr.Dataset) -> Stations:
         """What a dataset's coordinates say of its stations."""
         columns = {name: array.to_numpy() for name, array in data.coords.items() if array.dims == ("station",)}
         table = pd.DataFrame(columns, data["station"].to_numpy()).drop(columns=["start", "end"], errors="ignore")
@@ -86,12 +86,12 @@ class Stations:
         outside = (self.table["start"] > end) | (self.table["end"] <= start)
         return type(self)(self.table[~outside].reset_index(drop=True))
 
-    def updated(self, newer: "Stations") -> "Stations":
+    def updated(self, newer: Stations) -> Stations:
         """With the stations of `newer` as it has them."""
         others = self.table[~self.table["station"].isin(newer.table["station"])]
         return Stations(_in_order(pd.concat([others, newer.table])).reset_index(drop=True))
 
-    def completed(self, by: "Stations") -> "Stations":
+    def completed(self, by: Stations) -> Stations:
         """With `by`'s stations too, and its word on whatever a station's latest site here leaves open."""
         latest, stand_in = (
             each.latest().reindex(self.table["station"]).set_axis(self.table.index) for each in (self, by)

@@ -33,7 +33,7 @@ class Period(NamedTuple):
     def __str__(self) -> str:
         return f"{self.start:%Y-%m-%d %H:%M} to {self.end:%Y-%m-%d %H:%M} UTC"
 
-    def in_order(self) -> "Period":
+    def in_order(self) -> Period:
         if self.start > self.end:
             raise InputError(f"The period {self} ends before it starts. Swap the two.")
         return self
@@ -107,7 +107,7 @@ def parse_time(moment: Moment | None, end: bool = False, step: timedelta = TICK)
         first = datetime(*(int(part) for part in whole.groups("1")))  # type: ignore[arg-type]
         after = first + DAY if whole[3] else (first + (31 if whole[2] else 366) * DAY).replace(day=1)
         return (after if end else first + TICK) - TICK * (step == DAY)
-    except (ValueError, OverflowError, AttributeError):
+    except ValueError, OverflowError, AttributeError:
         raise InputError(f'"{moment}" is not a time. Write it as 2024-06-01 or 2024-06-01T12:00, in UTC.') from None
 
 

@@ -20,12 +20,12 @@ def from_environment(variable: str) -> str:
     return text
 
 
-def parse_url(text: str, place: str) -> "sa.URL":
+def parse_url(text: str, place: str) -> sa.URL:
     import sqlalchemy as sa  # the config imports this module, and loads at once
 
     try:
         url = sa.make_url(text)
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         url = None
     # After a bare "@" in a password, its end would be taken for the host, and shown in the driver's errors.
     if url is None or (url.get_backend_name() != "sqlite" and text.count("@") > 1):

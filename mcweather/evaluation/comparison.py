@@ -50,12 +50,12 @@ class Candidate:
     options: dict[str, Any]
 
     @classmethod
-    def of(cls, method: str, options: Mapping[str, Any] | None = None) -> "Candidate":
+    def of(cls, method: str, options: Mapping[str, Any] | None = None) -> Candidate:
         """Validated, with every option spelt out, so that equal candidates compare equal."""
         return cls(method, load_method(method, options)[1].model_dump(mode="json"))
 
     @classmethod
-    def parse(cls, text: str, settings: FillSettings) -> "Candidate":
+    def parse(cls, text: str, settings: FillSettings) -> Candidate:
         """`grals` with the options in use, a preset as `grals:paper_block`, or `grals:rank=10,lags=[1,2]`."""
         method, _, detail = text.partition(":")
         in_use = settings.options.get(method, {})

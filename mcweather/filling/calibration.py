@@ -33,14 +33,14 @@ class Cells(NamedTuple):
     classes: list[Ints]
 
     @classmethod
-    def of(cls, problem: Problem, mask: Mask, *classes: Ints) -> "Cells":
+    def of(cls, problem: Problem, mask: Mask, *classes: Ints) -> Cells:
         """The station is always a class."""
         stations = np.flatnonzero(mask.any(0))
         depth = gap_depth(problem.observed[:, stations])[mask[:, stations]]
         weight = 1 / np.minimum(depth, max(INDEPENDENT_MINUTES / problem.step_minutes, 1))
         return cls(depth * problem.step_minutes / 60, weight, [np.nonzero(mask)[1], *classes])
 
-    def repeated(self, count: Ints) -> "Cells":
+    def repeated(self, count: Ints) -> Cells:
         return Cells(self.hours.repeat(count), self.weight.repeat(count), [each.repeat(count) for each in self.classes])
 
 

@@ -20,7 +20,7 @@ class Draft:
     reason: Ints
 
     @classmethod
-    def empty(cls, shape: tuple[int, ...]) -> "Draft":
+    def empty(cls, shape: tuple[int, ...]) -> Draft:
         return cls(np.full(shape, np.nan), np.full(shape, np.nan), np.zeros(shape, np.uint8), np.zeros(shape, np.uint8))
 
     def set(self, where: Mask, values: Floats, standard_error: Floats, method: Method | Ints) -> None:
@@ -28,16 +28,16 @@ class Draft:
             np.copyto(mine, new, where=where, casting="unsafe")
         self.reason[where] = Reason.NONE
 
-    def take(self, other: "Draft", where: Mask) -> None:
+    def take(self, other: Draft, where: Mask) -> None:
         """Its estimates, and its reasons for having none."""
         self.set(where & np.isfinite(other.values), other.values, other.standard_error, other.method)
         np.copyto(self.reason, other.reason, where=where)
 
-    def part(self, rows: slice = slice(None), columns: slice = slice(None)) -> "Draft":
+    def part(self, rows: slice = slice(None), columns: slice = slice(None)) -> Draft:
         """A view."""
         return Draft(*(matrix[rows, columns] for matrix in vars(self).values()))
 
-    def blend(self, variable: Variable, columns: Ints, other: "Draft", weights: Floats) -> None:
+    def blend(self, variable: Variable, columns: Ints, other: Draft, weights: Floats) -> None:
         """Move `columns` towards `other` by each row's weight, and all the way where they hold nothing yet."""
         row, column = np.nonzero(other.reason)
         self.reason[row, columns[column]] = other.reason[row, column]

@@ -29,7 +29,7 @@ class Gaps(NamedTuple):
     def steps(self) -> Floats:
         return self.after - self.before - 1
 
-    def chosen(self, which: Mask) -> "Gaps":
+    def chosen(self, which: Mask) -> Gaps:
         return Gaps(self.site[which], self.before[which], self.after[which])
 
 

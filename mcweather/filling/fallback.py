@@ -110,7 +110,7 @@ def _nearest_report(values: Floats) -> Floats:
 
 
 def _can_select(validation: Validation, wanted_kinds: Ints, worthwhile: tuple[int, ...]) -> bool:
-    enough = validation.problem.observed.sum() >= MIN_EXAMPLES
+    enough = int(validation.problem.observed.sum()) >= MIN_EXAMPLES
     return enough and any(
         kind in wanted_kinds and validation.can_judge(validation.kinds == kind) for kind in worthwhile
     )
@@ -160,7 +160,7 @@ def _holdout_error(problem: Problem, values: Floats, validation: Validation, tri
     """
     held, wanted = np.isfinite(tried) & validation.measuring, np.isfinite(values)
     loss, is_state = _loss(validation, tried)[held], problem.variable.kind == "categorical"
-    mean = (loss.sum() + PRIOR_CHANCE) / (len(loss) + 1) if is_state else max(loss.mean(), TINY_VARIANCE)
+    mean = (loss.sum() + PRIOR_CHANCE) / (len(loss) + 1) if is_state else max(float(loss.mean()), TINY_VARIANCE)
     cells = [
         Cells.of(source, mask, *([estimates[mask].astype(int)] if is_state else []))
         for source, mask, estimates in ((validation.problem, held, tried), (problem, wanted, values))

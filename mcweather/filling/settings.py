@@ -71,7 +71,7 @@ class FillSettings(BaseModel):
             chosen(method, METHODS, "there is no method")
         return options
 
-    def at_step(self, step_minutes: float) -> "FillSettings":
+    def at_step(self, step_minutes: float) -> FillSettings:
         """With the default history made long enough to hold as many instants as an hourly one."""
         if "history_days" in self.model_fields_set or step_minutes <= 60:
             return self

@@ -18,10 +18,9 @@ KM_PER_KM_OF_HEIGHT = 50
 
 def places(sites: Sites, matrices: Iterable[Floats]) -> Floats:
     """A point for every station, near those with similar weather."""
-    for values in matrices:
-        if sites.located.all():
+    for values in () if sites.located.all() else matrices:
+        if (sites := place_by_resemblance(sites, values)).located.all():
             break
-        sites = place_by_resemblance(sites, values)
     points = np.column_stack([sites.positions, sites.altitude * KM_PER_KM_OF_HEIGHT / 1000])
     known = np.isfinite(points)
     return np.where(known, points, np.nansum(points, 0) / np.maximum(known.sum(0), 1))

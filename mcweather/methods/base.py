@@ -77,7 +77,7 @@ class Problem:
         """Each instant in days since the first one's midnight."""
         return (self.times - self.times[0].astype("M8[D]")) / np.timedelta64(1, "D")
 
-    def part(self, rows: Mask | slice = slice(None), columns: Ints | Mask | slice = slice(None)) -> "Problem":
+    def part(self, rows: Mask | slice = slice(None), columns: Ints | Mask | slice = slice(None)) -> Problem:
         """The same problem on fewer instants or stations."""
         return replace(
             self,

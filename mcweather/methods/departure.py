@@ -118,7 +118,7 @@ def _sample(problem: Problem, known: Mask, spacing: int) -> Ints:
     longest = np.argsort(-length, kind="stable")[:MOST_EDGES]
     edges = np.r_[first[longest] - 1, (first + length)[longest]]
     edges = edges[np.r_[known, False][edges]]
-    return np.union1d(sample_rows(seen, min(INSTANTS, known.sum() // spacing + 1)), edges)
+    return np.union1d(sample_rows(seen, min(INSTANTS, int(known.sum()) // spacing + 1)), edges)
 
 
 def _weather(problem: Problem, model: Floats) -> tuple[Floats, Floats]:
@@ -151,5 +151,5 @@ def _rain(values: Floats, model: Floats) -> Estimate:
     scale = (gauge.sum() + prior) / (there.sum() + prior) * there.sum() / there[there >= least].sum()
     rain = scale * model * (model >= least)
     squares, quiet = (rain[both] - gauge) ** 2, there <= TINY
-    floor = squares[quiet].sum() / max(quiet.sum(), 1) + TINY_VARIANCE
+    floor = squares[quiet].sum() / max(int(quiet.sum()), 1) + TINY_VARIANCE
     return Estimate(rain, np.sqrt(floor + model * squares[~quiet].sum() / there.sum()))

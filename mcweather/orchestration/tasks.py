@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial, wraps
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from airflow.sdk import PokeReturnValue, conf, get_current_context
 from airflow.sdk.exceptions import AirflowFailException
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from mcweather.pipeline.summary import Summary
 
 log = logging.getLogger(__name__)
-Begun = TypeVar("Begun")
 
 
 class Backfill(TypedDict):
@@ -40,7 +39,7 @@ def bound(step: Callable[..., Any], network: Network) -> Callable[..., Any]:
     def call(*arguments: Any, **named: Any) -> Any:
         try:
             return step(network, *arguments, **named)
-        except (StoreError, SourceError):
+        except StoreError, SourceError:
             raise
         except McweatherError as error:
             raise AirflowFailException(str(error)) from None
@@ -174,19 +173,19 @@ def _step(network: Network, run: int, name: str, *arguments: Any) -> Any:
         return getattr(period, name)(*arguments) if period else None
 
 
-def _counted(outcome: "Ingested") -> dict[str, int]:
+def _counted(outcome: Ingested) -> dict[str, int]:
     for message in [*outcome.failures.values(), *outcome.notes]:
         log.warning("%s", message)
     return {"deliveries": outcome.stored, "values": outcome.values, "failures": len(outcome.failures)}
 
 
-def _begun(run: Begun | None) -> Begun:
+def _begun[Begun](run: Begun | None) -> Begun:
     if run is None:
         raise AirflowFailException("The run never began. The log of the first failed task says why.")
     return run
 
 
-def _published(publish: Callable[[], "Summary"]) -> dict[str, Any]:
+def _published(publish: Callable[[], Summary]) -> dict[str, Any]:
     from mcweather.pipeline.summary import RunFailed
 
     try:
@@ -219,7 +218,7 @@ def _due() -> datetime:
     return get_current_context()["dag_run"].run_after
 
 
-def _announce(summary: "Summary") -> dict[str, Any]:
+def _announce(summary: Summary) -> dict[str, Any]:
     """Log a summary, and tell the asset's consumers where to look."""
     content = summary.as_dict() | {"failed": list(summary.failures)}
     log.info("Run %s, %s to %s: %s", summary.run, summary.start, summary.end, summary.counts)

@@ -37,7 +37,7 @@ class _Edition(NamedTuple):
     version: int
 
     @classmethod
-    def of(cls, entry: Entry) -> "_Edition":
+    def of(cls, entry: Entry) -> _Edition:
         return cls(entry.month, entry.state == "final", entry.version)
 
     @property

@@ -83,7 +83,7 @@ def station_fields(
     listed = provenance.stations.only(ids).during(*period)
     sites, stations = listed.table, listed.completed(Stations.of_coords(part)).latest().loc[ids]
     identity = {"cf_role": "timeseries_id", "long_name": "Station id"}
-    fields = {"station_id": xr.Variable("station", stations.index.to_numpy(object), identity)}
+    fields: Fields = {"station_id": xr.Variable("station", stations.index.to_numpy(object), identity)}
     fields |= {name: xr.Variable("station", stations.pop(name).to_numpy(), _POSITION[name]) for name in POSITION}
     if sites[["start", "end"]].notna().any(axis=None):
         fields |= _site_fields(sites, {*taken, *fields})

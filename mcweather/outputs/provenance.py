@@ -30,7 +30,7 @@ class Provenance:
     runs: pd.DataFrame | Callable[[list[int]], pd.DataFrame] | None = None
 
     @classmethod
-    def of(cls, observations: Observations) -> "Provenance":
+    def of(cls, observations: Observations) -> Provenance:
         """Of a fill that no service made."""
         credit = observations.credit
         return cls(

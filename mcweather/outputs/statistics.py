@@ -35,7 +35,7 @@ class Threshold(NamedTuple):
     limit: float
 
     @classmethod
-    def parse(cls, text: str) -> "Threshold":
+    def parse(cls, text: str) -> Threshold:
         found = re.fullmatch(
             r"\s*([A-Za-z]\w*)\s*:\s*(\w+)_(mean|minimum|maximum|total)\s*([<>]=?)\s*([-+]?\d+\.?\d*|[-+]?\.\d+)\s*",
             text,
@@ -104,7 +104,7 @@ class Rules:
         """Whether a period is made of days."""
         return self.period in ("month", "year")
 
-    def on_slots(self, end: datetime, step: timedelta) -> "Rules":
+    def on_slots(self, end: datetime, step: timedelta) -> Rules:
         """For a series with this step, and an interval that ends at this time."""
         return replace(self, day_ends=self.calendar.on_slots(end, step))
 

@@ -35,10 +35,10 @@ class Drawn(NamedTuple):
         whole[1:, *self.cells] = self.draws
         return whole
 
-    def scaled(self, factor: Floats) -> "Drawn":
+    def scaled(self, factor: Floats) -> Drawn:
         return Drawn(self.plain * factor, self.cells, self.draws * factor[self.cells])
 
-    def reduced(self, function: np.ufunc, rows: Ints) -> "Drawn":
+    def reduced(self, function: np.ufunc, rows: Ints) -> Drawn:
         """Over the periods that start at these rows. NaN counts for nothing."""
         nothing = 0 if function is np.add else np.nan
         values = np.nan_to_num(self.plain, nan=nothing)

@@ -47,7 +47,7 @@ class Files:
     # The config's, with the folder for its cache.
     configured: tuple[BackgroundSettings, Path] | None = None
 
-    def with_defaults(self, network: Network) -> "Files":
+    def with_defaults(self, network: Network) -> Files:
         """What is not given here is taken from the config. A table of declarations is overruled entry by entry."""
         declared = self._declared_in(network)
         for name, value in self.declared.model_dump(exclude_unset=True).items():

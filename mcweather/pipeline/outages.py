@@ -76,7 +76,7 @@ class Outages:
     @classmethod
     def of(
         cls, store: NetworkStore, period: Period, checked: Observations, outside: Outside, settings: FillSettings
-    ) -> "Outages":
+    ) -> Outages:
         return cls(store, period, Evidence(checked, SiteColumns.of(checked), outside, settings))
 
     def years(self, tx: Transaction, names: Sequence[str], *, latest: bool) -> Observations | None:

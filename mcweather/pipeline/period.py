@@ -85,7 +85,7 @@ class PeriodRun:
         cache = network.background_cache
         return cls(store, run, period, variables, recorded["method"], settings, files, network.archive, model, cache)
 
-    def gaps(self, ahead: Sequence["PeriodRun"] = ()) -> dict[str, int]:
+    def gaps(self, ahead: Sequence[PeriodRun] = ()) -> dict[str, int]:
         """Read and check the period with its history, once for all later steps. Returns each variable's gaps.
 
         It goes on from the periods that are checked `ahead` as if they were stored.

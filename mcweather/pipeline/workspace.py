@@ -37,7 +37,7 @@ class Workspace:
     folder: Path
 
     @classmethod
-    def of(cls, work: Path, run: int, period: Period) -> "Workspace":
+    def of(cls, work: Path, run: int, period: Period) -> Workspace:
         return cls(work / f"run-{run}" / f"{period.start:%Y%m%dT%H%M}-{period.end:%Y%m%dT%H%M}")
 
     def save_checked(self, checked: Observations) -> None:

@@ -190,7 +190,7 @@ def _frozen_network(repeats: Repeats, watch: Watch) -> Mask:
         if (evidence := surprisal[agreed].sum()) >= CONVINCING:
             frozen[:, first:stop] = held
             if frozen[watch.site, watch.instant]:
-                grounds = _stood("Nearly every station", minutes / 60, NETWORK_HOURS), _evidence(evidence)
+                grounds = _stood("Nearly every station", minutes / 60, NETWORK_HOURS), _evidence(float(evidence))
                 watch.note(Check.FROZEN, repeats.series.variable.name, watch.site, slice(first, stop), *grounds)
     return frozen
 

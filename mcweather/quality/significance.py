@@ -80,7 +80,7 @@ class Record:
         """The first or the last days of these weights."""
         return weight * ((np.cumsum(weight[::-1])[::-1] if last else np.cumsum(weight)) <= days)
 
-    def given(self, weather: Floats, reference: Floats) -> "Record":
+    def given(self, weather: Floats, reference: Floats) -> Record:
         """Less what the rows of `weather` explain of it on the reference days. NaN there is the usual weather."""
         known = ~np.isnan(weather)
         enough = known @ reference > reference.sum() / 2
@@ -130,14 +130,14 @@ class Trial:
         if inside.sum() < FEWEST_DAYS or reference.sum() < FEWEST_REFERENCE_DAYS:
             return ()
         size = record.level(inside) - record.level(reference)
-        length = record.weight.sum() * np.count_nonzero(inside) / np.count_nonzero(record.weight)
+        length = float(record.weight.sum() * np.count_nonzero(inside) / np.count_nonzero(record.weight))
         least = self.comparison.least_shift * max(1, np.sqrt(FULL_DAYS / length))
         if size * np.sign(shift.size) < least:
             return ()
         record = record.given(self._weather(station), record.around(shift.first, shift.stop))
         needed = CONVINCING + BRIEF / inside.sum() ** 0.7
         needed *= max(PLAIN * self.comparison.least_shift / abs(size), 1) ** (1 / 3)
-        needed *= max(SEASONED_DAYS / record.weight.sum(), 1) ** (1 / 4)
+        needed *= max(SEASONED_DAYS / float(record.weight.sum()), 1) ** (1 / 4)
         if (deviations := _deviations(record, shift, inside, reference, size, length)) < needed:
             return ()
         if not (self.comparison.second_opinions(station, inside, reference) / size).min() > SECOND_OPINION:

@@ -24,7 +24,7 @@ class Stretch(NamedTuple):
     # Empty for one that is carried on from an earlier night.
     grounds: tuple[Ground, ...] = ()
 
-    def moved(self, hours: int) -> "Stretch":
+    def moved(self, hours: int) -> Stretch:
         return self._replace(first=self.first + hours, stop=self.stop + hours)
 
     @property

@@ -96,7 +96,7 @@ class _Matrices:
     intervals: dict[str, int]
 
     @classmethod
-    def of(cls, result: xr.Dataset, name: str) -> "_Matrices":
+    def of(cls, result: xr.Dataset, name: str) -> _Matrices:
         ids, due = result["station"].to_numpy().astype(str).tolist(), ~not_due(result, name)
         reported = matrix(result, f"{name}_status") == Status.OBSERVED
         reported |= ~np.isnan(matrix(result, f"{name}_original"))

@@ -15,8 +15,6 @@ Stations, a row per site period: `station`, `lat`, `lon`, `altitude` (NaN if unk
 period is start <= time < end), and any further columns.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta

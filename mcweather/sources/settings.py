@@ -94,7 +94,7 @@ class Declarations(_Model):
     def _is_encoding(cls, name: str | None) -> str | None:
         try:
             codecs.encode("", name or "utf-8").decode(name or "utf-8")
-        except (LookupError, TypeError, AttributeError):
+        except LookupError, TypeError, AttributeError:
             raise ValueError(f'"{name}" is not an encoding. Give one such as "utf-8" or "windows-1251".') from None
         return name
 
@@ -106,7 +106,7 @@ class Declarations(_Model):
         try:
             if datetime.strptime(datetime(2024, 6, 1, tzinfo=UTC).strftime(pattern), pattern).year == 2024:
                 return pattern
-        except (ValueError, re.error):
+        except ValueError, re.error:
             pass
         raise ValueError(f'"{pattern}" is not a date format with a year. Give one such as "%d.%m.%Y %H:%M".')
 

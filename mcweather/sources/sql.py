@@ -82,7 +82,7 @@ class SqlSource(Source):
             url = url.set(database=path.as_uri(), query={"mode": "ro", "uri": "true"})
         try:
             return sa.create_engine(url, poolclass=sa.NullPool)
-        except (ImportError, sa.exc.NoSuchModuleError):
+        except ImportError, sa.exc.NoSuchModuleError:
             raise ConfigError(
                 f'No driver for "{url.drivername}", of the URL in {self.settings.url_env}, is installed. Install it.'
             ) from None

@@ -25,7 +25,7 @@ class Axes:
     step: timedelta
 
     @classmethod
-    def over(cls, start: datetime, end: datetime, step: timedelta, stations: Sequence[str]) -> "Axes":
+    def over(cls, start: datetime, end: datetime, step: timedelta, stations: Sequence[str]) -> Axes:
         times = pd.date_range(ceil(utc(start), step), floor(utc(end), step), freq=step, unit="us")
         return cls(times, pd.Index(stations, dtype=object), step)
 

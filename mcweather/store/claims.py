@@ -155,7 +155,7 @@ def _as_rows(claims: pd.DataFrame, columns: dict[str, str]) -> pd.DataFrame:
     for name, kind in columns.items():
         values = claims[name].to_numpy("i8" if kind == "time" else kind)
         if kind == "time":
-            rows[name] = np.where(values, to_times(values), np.datetime64("NaT"))
+            rows[name] = np.where(values, to_times(values), np.datetime64("NaT", "us"))
         else:
             rows[name] = values if kind == "f8" else pd.arrays.IntegerArray(values, values == 0)
     return rows

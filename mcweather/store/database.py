@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, get_args, get_type_hints
 from zlib import crc32
 
 import filelock
@@ -27,8 +27,6 @@ _NO_TIME_LIMITS = (
     "WHERE name IN ('statement_timeout', 'transaction_timeout', 'idle_in_transaction_session_timeout')"
 )
 
-Record = TypeVar("Record")
-
 
 class Transaction:
     """SQL with named parameters. Rows come back as records, whose annotations say which columns are times."""
@@ -42,7 +40,7 @@ class Transaction:
         given = {name: self._bound(value) for name, value in (self.defaults | parameters).items()}
         return self.connection.execute(sa.text(sql), given)
 
-    def records(self, kind: type[Record], sql: str, /, **parameters: Any) -> list[Record]:
+    def records[Record](self, kind: type[Record], sql: str, /, **parameters: Any) -> list[Record]:
         """The columns are the named tuple's fields, in order."""
         is_time = [datetime in (hint, *get_args(hint)) for hint in get_type_hints(kind).values()]
         rows = self.execute(sql, **parameters)

@@ -63,7 +63,7 @@ class Receipt(NamedTuple):
     def period(self) -> Period | None:
         return Period(self.start_time, self.end_time) if self.start_time and self.end_time else None
 
-    def overlaps(self, other: "Receipt") -> bool:
+    def overlaps(self, other: Receipt) -> bool:
         mine, theirs = self.period, other.period
         return bool(mine and theirs and mine.start <= theirs.end and theirs.start <= mine.end)
 

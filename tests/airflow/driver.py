@@ -1,7 +1,7 @@
 """Runs in a process of its own, since importing Airflow fixes its settings and takes over logging."""
 
 import os
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from unittest.mock import patch
 
 from mcweather.errors import SolverError
@@ -105,4 +105,4 @@ def run(config, job, failing=None, night_first=False, **options):
 def patch_retry_delay():
     from airflow.models.taskinstance import TaskInstance
 
-    return patch.object(TaskInstance, "next_retry_datetime", lambda task: task.end_date - timedelta(seconds=1))
+    return patch.object(TaskInstance, "next_retry_datetime", lambda _: datetime.now(UTC) - timedelta(seconds=1))

@@ -38,4 +38,3 @@ def test_a_fill_in_its_own_process_loads_no_heavy_library_and_gives_the_same(tmp
     apart = xr.load_dataset("apart.nc")
     xr.testing.assert_allclose(apart, xr.load_dataset("here.nc"))
     assert apart["air_temperature"].notnull().all()
-    assert sys.modules.get("dask", True)  # a caller's process keeps its libraries

@@ -234,7 +234,7 @@ def test_a_group_of_stations_gets_the_values_of_the_whole_fill():
     checked = check(Observations.of(data))
     groups = station_groups(checked, settings)
     assert sorted(station for group in groups for station in group) == sorted(data.station.values)
-    assert len(groups) == 5
+    assert len(groups) == 4
     whole = fill_checked(checked, settings=settings)
     for group in groups[:2]:
         xr.testing.assert_identical(fill_checked(checked, settings=settings, only=group), whole.sel(station=group))

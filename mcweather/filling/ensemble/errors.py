@@ -135,7 +135,7 @@ class Errors:
         # log-normal one with the parameter s, (mean |r|)² / mean r² = (2/π) exp(−s²).
         surprise = abs(self.seen / np.sqrt(np.sqrt(hourly * large))[:, None])[known]
         ratio = (surprise.sum() + PSEUDO_PAIRS) ** 2 / (len(surprise) + PSEUDO_PAIRS)
-        ratio /= surprise @ surprise + PSEUDO_PAIRS * np.pi / 2
+        ratio /= float(surprise @ surprise) + PSEUDO_PAIRS * np.pi / 2
         self.restlessness = float(np.sqrt(np.clip(-np.log(ratio * np.pi / 2), 0, 0.25)))
 
     def _fit_size(self) -> None:

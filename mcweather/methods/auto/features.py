@@ -120,7 +120,7 @@ class Surroundings:
             "change": standard(self.change[rows][:, near]),
             "ahead": standard(self.ahead[rows][:, near]),
         }
-        level, columns = smoothed(base, LEVEL_HOURS * self.hour)[rows], defaultdict(list)
+        level, columns = smoothed(base, LEVEL_HOURS * self.hour)[rows], defaultdict[str, list[Floats]](list)
         columns["tendency"] = [(base - past_mean(base, TENDENCY_HOURS * self.hour))[rows]]
         columns["coming"] = [(future_mean(base, self.hour) - base)[rows]]
         columns["level"], columns["swing"] = [level], [base[rows] - level]

@@ -54,7 +54,7 @@ def complete(problem: Problem, *, prior_weight: float) -> Completion:
 
     def on_grid(matrix: Floats, which: int) -> Floats:
         whole = np.full(problem.values.shape, np.nan)
-        whole[np.ix_(reporting, columns[which])] = (matrix * scale)[:, variable == which]
+        whole[np.flatnonzero(reporting)[:, None], columns[which]] = (matrix * scale)[:, variable == which]
         return interpolate(whole)
 
     return Completion(on_grid(values, 0), on_grid(values - residuals, 0), {name: on_grid(values, 1)} if name else {})

@@ -72,7 +72,7 @@ class Bridge:
     variance: Floats  # (rows,)
 
     @classmethod
-    def of(cls, observed: Mask, rows: Ints, covariance: Floats) -> "Bridge":
+    def of(cls, observed: Mask, rows: Ints, covariance: Floats) -> Bridge:
         """Simple kriging with the `covariance` c (T,) by lag: λ = C⁻¹ c_t, and the variance is c(0) − λ·c_t.
 
         C is the covariance among the support, and c_t that between the support and the row t. See Cressie,

@@ -47,7 +47,7 @@ def place(problem: Problem, means: Floats, timing: Floats, dry_chance: Floats) -
     rest = (total - running(mean)).clip(0)
     lift = rest / (running(np.ones(len(mean))) + 1)
     gain = np.where(barred | (mean + lift < least_rain(problem)), -np.inf, running(mean**2) + total**2 - rest * lift)
-    allowed = (1 - DRY_SHARE) * (dry_chance[cells].sum() + PSEUDO_DRY_STEPS)
+    allowed = (1 - DRY_SHARE) * (float(dry_chance[cells].sum()) + PSEUDO_DRY_STEPS)
     last = _last_wet(gain, running(dry_chance[cells]), starts, piece, allowed)[piece]
     amounts = (np.arange(len(mean)) <= last) * (mean + lift[last])
     placed = np.zeros(means.shape)

@@ -100,7 +100,7 @@ def _split(groups: Ints, members: int, rng: np.random.Generator) -> tuple[list[I
     names, group = np.unique(groups, return_inverse=True)
     if len(names) < FOLDS:
         group = np.arange(len(groups))
-    folds = min(FOLDS, group.max() + 1)
+    folds = min(FOLDS, int(group.max()) + 1)
     fold = rng.permutation(group.max() + 1)[group] % folds
     kept_from = [fold == member % folds for member in range(members)]
     checking = [np.resize(np.flatnonzero(rows), MAX_CHECKING_ROWS) for rows in kept_from]

@@ -1,7 +1,7 @@
 """A Riemannian trust-region method over subspaces (Absil, Baker and Gallivan, 2007)."""
 
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -24,16 +24,13 @@ class Point(Protocol):
     def hessian(self, direction: Floats) -> Floats: ...
 
 
-P = TypeVar("P", bound=Point)
-
-
 def retract(basis: Floats, step: Floats) -> Floats:
     """The orthonormal basis nearest to basis + step."""
     left, _, right = np.linalg.svd(basis + step, full_matrices=False)
     return left @ right
 
 
-def minimise(at: Callable[[Floats], P], basis: Floats, *, iterations: int, tolerance: float) -> P:
+def minimise[P: Point](at: Callable[[Floats], P], basis: Floats, *, iterations: int, tolerance: float) -> P:
     """Descend from `basis` until the scaled gradient is under `tolerance` times the root of the cost."""
     point = at(basis)
     radius = np.sqrt(point.cost) / 2

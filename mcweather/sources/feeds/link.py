@@ -77,7 +77,7 @@ class Link:
             request.headers[hdrs.IF_NONE_MATCH] = self._known_tag
         try:
             response = await send(request)
-        except (ClientConnectionError, TimeoutError):
+        except ClientConnectionError, TimeoutError:
             self._unanswered += 1
             if self._unanswered >= MOST_UNANSWERED:
                 self._given_up = f"{self._host} does not answer"

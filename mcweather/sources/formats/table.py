@@ -42,7 +42,7 @@ class Batch:
     def columns(self) -> list[pa.Array]:
         return [self[column] for column in range(self.cells.num_columns)]
 
-    def take(self, positions: Ints) -> "Batch":
+    def take(self, positions: Ints) -> Batch:
         return Batch(self.cells.take(positions), self.rows[positions])
 
 
@@ -197,7 +197,7 @@ def frame_cells(frame: pd.DataFrame) -> pa.Table:
     def column(series: pd.Series) -> pa.Array:
         try:
             return pa.array(series, from_pandas=True)
-        except (pa.ArrowException, OverflowError):  # a column of mixed types
+        except pa.ArrowException, OverflowError:  # a column of mixed types
             return pa.array([None if pd.isna(cell) else as_text(cell) for cell in series], pa.string())
 
     return pa.table([column(series) for _, series in frame.items()], names=list(map(str, range(frame.shape[1]))))
