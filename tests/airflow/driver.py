@@ -105,4 +105,4 @@ def run(config, job, failing=None, night_first=False, **options):
 def patch_retry_delay():
     from airflow.models.taskinstance import TaskInstance
 
-    return patch.object(TaskInstance, "next_retry_datetime", lambda _: datetime.now(UTC) - timedelta(seconds=1))
+    return patch.object(TaskInstance, "next_retry_datetime", lambda *_, **__: datetime.now(UTC) - timedelta(seconds=1))
