@@ -42,7 +42,7 @@ def _is_refuted(comparison: Comparison, fault: Stretch, span: slice, sites: Site
     before, inside = record.within(0, span.start), record.within(span.start, span.stop)
     if before.sum() >= FULL_DAYS and inside.any():
         return (record.level(inside) - record.level(before)) * np.sign(size) < abs(size) / 5
-    return int(inside.sum()) >= FEWEST_DAYS and was_repair(comparison, sites, fault.station, span, size)
+    return float(inside.sum()) >= FEWEST_DAYS and was_repair(comparison, sites, fault.station, span, size)
 
 
 def _followed(comparison: Comparison, fault: Stretch, span: slice) -> Stretch:
@@ -85,7 +85,7 @@ def _has_returned(comparison: Comparison, record: Record, station: int, span: sl
     after = record.within(span.stop, len(record.weight))
     if not (before.any() and after.any()):
         return bool(after.any())
-    days, fall = int(after.sum()), (record.level(before) - record.level(after)) * np.sign(size)
+    days, fall = float(after.sum()), (record.level(before) - record.level(after)) * np.sign(size)
     spread = daily_spread(record.residual, record.weight, record.per_day) * days ** (-MEMORY / 2)
     if fall < spread * (RETURNED + RETURNED_BRIEF / days) and days < LEVEL_DAYS:
         return False
