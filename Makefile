@@ -1,6 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+# The workers fill the cores, so BLAS gets no threads. Tests start many processes, which should not each compile.
+PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 LOWEST := build/lowest
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 

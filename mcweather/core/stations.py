@@ -19,6 +19,7 @@ POSITION = ("lat", "lon", "altitude")
 POSITION_LIMITS = {"lat": (-90, 90), "lon": (-180, 360), "altitude": (-450, 8900)}
 COLUMNS = {"station": "str", **dict.fromkeys(POSITION, "float64"), "start": "M8[us]", "end": "M8[us]"}
 ROLE, REFERENCE = "role", "reference"
+_NONE = pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
 
 # Names rows of a list, by their labels, for a message.
 Place = Callable[[Sequence[Any]], str]
@@ -32,7 +33,7 @@ def _rows(labels: Sequence[Any]) -> str:
 class Stations:
     """`table` has `COLUMNS`, then any others, in order of station and time. A period is start <= time < end."""
 
-    table: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS))
+    table: pd.DataFrame = field(default_factory=_NONE.copy)
 
     @classmethod
     def of(cls, given: pd.DataFrame | Stations | None, place: Place = _rows) -> Stations:

@@ -50,8 +50,9 @@ def read_sensors(tx: Transaction, having: str | None = None) -> pd.DataFrame:
 
 def sensor_ids(sensors: pd.DataFrame, variable: str, grid: Axes) -> Ints:
     """Each column's sensor; 0 where the station has none for this variable."""
-    own = sensors[sensors["variable"] == variable].set_index("station")["id"]
-    return own.reindex(grid.stations, fill_value=0).to_numpy(np.int32)
+    rows = zip(*(sensors[name].tolist() for name in ("id", "station", "variable")), strict=True)
+    own = {station: sensor for sensor, station, name in rows if name == variable}
+    return np.array([own.get(station, 0) for station in grid.stations], np.int32)
 
 
 def read_matrices(

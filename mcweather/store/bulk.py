@@ -1,6 +1,6 @@
 """Move many rows between arrays and the database: binary COPY on PostgreSQL, many rows a statement on SQLite."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import cache
 from io import BytesIO
@@ -12,7 +12,7 @@ import pandas as pd
 from mcweather.core.arrays import Ints
 from mcweather.core.steps import to_ms, to_times
 from mcweather.core.times import Period
-from mcweather.store.database import Transaction, as_text
+from mcweather.store.database import Transaction, as_text, as_time
 
 BATCH_ROWS = 250_000
 STATEMENT_ROWS = 500
@@ -127,6 +127,17 @@ def _from_sqlite(cursor: Any, selected: Mapping[str, str], kinds: Mapping[str, s
 
     found = cursor.execute(f"SELECT sensor_id, {', '.join(packed)} {rows} GROUP BY sensor_id")
     return [(sensor, [*map(cell, cells)]) for sensor, *cells in found]
+
+
+def as_table(rows: Sequence[Sequence[Any]], types: Mapping[str, str]) -> pd.DataFrame:
+    """A query's rows. Each column is made in its type, which for a few rows is far quicker than to convert a table."""
+
+    def column(cells: list[Any], kind: str) -> Any:
+        return np.array([*map(as_time, cells)], kind) if kind.startswith("M8") else pd.array(cells, kind)
+
+    return pd.DataFrame(
+        {name: column([row[at] for row in rows], kind) for at, (name, kind) in enumerate(types.items())}, copy=False
+    )
 
 
 def id_list(ids: Any) -> str:

@@ -5,6 +5,7 @@ import pandas as pd
 
 from mcweather.core.arrays import Ints
 from mcweather.core.runs import run_bounds
+from mcweather.store.bulk import as_table
 from mcweather.store.database import Transaction
 
 QUALIFIERS = {"qc": "int16", "level": "Int16", "flag": "str", "form": "int16", "interval_seconds": "int32"}
@@ -13,8 +14,7 @@ QUALIFIERS = {"qc": "int16", "level": "Int16", "flag": "str", "form": "int16", "
 def read_qualifiers(tx: Transaction) -> pd.DataFrame:
     """By id."""
     rows = tx.execute(f"SELECT id, {', '.join(QUALIFIERS)} FROM qualifiers ORDER BY id").all()
-    table = pd.DataFrame([(0, 0, None, None, 0, 0), *rows], columns=["id", *QUALIFIERS])
-    return table.astype(QUALIFIERS).set_index("id")
+    return as_table([(0, 0, None, None, 0, 0), *rows], {"id": "int64", **QUALIFIERS}).set_index("id")
 
 
 def qualifier_ids(tx: Transaction, readings: pd.DataFrame) -> Ints:

@@ -99,10 +99,7 @@ def reader(
 
     def read(first: datetime, last: datetime) -> xr.Dataset:
         axes, step_minutes = Axes.over(first, last, store.step, columns), store.step.total_seconds() / 60
-        result = xr.Dataset(
-            coords={"time": axes.times} | sites.coords(columns, period.end),
-            attrs={"step_minutes": step_minutes, **attrs},
-        )
+        fields = {}
         with store.reading() as tx:
             for name in names:
                 ids = sensor_ids(sensors, name, axes)
@@ -110,8 +107,9 @@ def reader(
                 _explain_absence(tx, name, ids, axes, stored)
                 for column, matrix in stored.matrices.items():
                     field = _COLUMNS[column]
-                    result[field.of(name)] = GRID, matrix, field_attributes(field, store.variables[name])
-        return result
+                    fields[field.of(name)] = GRID, matrix, field_attributes(field, store.variables[name])
+        frame = xr.Dataset(coords={"time": axes.times} | sites.coords(columns, period.end))
+        return frame.assign(fields).assign_attrs(step_minutes=step_minutes, **attrs)
 
     return read
 

@@ -1,5 +1,6 @@
 """Tables whose rows are stretches of slots: `gaps` and `coverage`. One that outlasts a run's period stays one row."""
 
+from collections import defaultdict
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -7,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from mcweather.core.arrays import Ints, Mask
-from mcweather.core.columns import as_times
 from mcweather.core.runs import runs
 from mcweather.core.times import Period
 from mcweather.flags import Reason
 from mcweather.store.axes import Axes
-from mcweather.store.bulk import id_list, write_rows
+from mcweather.store.bulk import as_table, id_list, write_rows
 from mcweather.store.database import Transaction
+from mcweather.store.work import merged
 
 _TIMES = {"start_time": "M8[us]", "end_time": "M8[us]"}
 
@@ -30,23 +31,25 @@ class Stretches(NamedTuple):
         types = self.kinds | _TIMES
         rows = f"FROM {self.table} WHERE {self.condition} AND end_time >= :start AND start_time <= :end"
         query = f"DELETE {rows} RETURNING {', '.join(types)}" if remove else f"SELECT {', '.join(types)} {rows}"
-        found = pd.DataFrame(tx.execute(query, variable=self.variable, **period._asdict()).all(), columns=list(types))
-        return found.assign(**{name: as_times(found[name]) for name in _TIMES}).astype(types)
+        return as_table(tx.execute(query, variable=self.variable, **period._asdict()).all(), types)
 
     def replaced(self, tx: Transaction, period: Period, step: timedelta, new: pd.DataFrame) -> pd.DataFrame:
         """Remove those in and beside the period, and return what is to be written: `new`, joined to their rest."""
         before, after = period.start - step, period.end + step
         old = self.read(tx, Period(before, after), remove=True)
-        pieces = [
-            old[old["start_time"] <= before].assign(end_time=before),
-            old[old["end_time"] >= after].assign(start_time=after),
-            new.reindex(columns=old.columns),
-        ]
-        rows = pd.concat([piece.astype(old.dtypes) for piece in pieces])
-        rows = rows.sort_values([*self.kinds, "start_time"], ignore_index=True)
-        kind = rows.groupby(list(self.kinds), dropna=False).ngroup()
-        continues = (kind == kind.shift()) & (rows["start_time"] == rows["end_time"].shift() + step)
-        return rows[~continues].assign(end_time=rows["end_time"][~continues.shift(-1, fill_value=False)].to_numpy())
+        pieces = [(kind, start, before) for kind, start, _ in self._rows(old) if start <= before]
+        pieces += [(kind, after, end) for kind, _, end in self._rows(old) if end >= after]
+        by_kind = defaultdict(list)
+        for kind, start, end in (*pieces, *self._rows(new)):
+            by_kind[kind].append(Period(start, end))
+        rows = [(*kind, *joined) for kind, periods in by_kind.items() for joined in merged(periods, step)]
+        return as_table(rows, self.kinds | _TIMES)
+
+    def _rows(self, table: pd.DataFrame) -> list[tuple[tuple, datetime, datetime]]:
+        if table.empty:
+            return []
+        kinds = zip(*(table[name].to_numpy(object, na_value=None) for name in self.kinds), strict=True)
+        return list(zip(kinds, *(table[name].to_numpy("M8[us]").tolist() for name in _TIMES), strict=True))
 
 
 def gaps_of(variable: str) -> Stretches:
