@@ -21,7 +21,7 @@ RUNS = {
     "station_constants": ["NETWORKS --steps 40 --weeks 1 --instants 400"],
     "tables": [""],
     "checks": ["NETWORKS"],
-    "faults": ["NETWORKS"],
+    "faults": ["NETWORKS --faults 20 --below 600"],
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

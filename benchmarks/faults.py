@@ -99,7 +99,8 @@ def main() -> None:
             planted: list[float] = []
             for trial in range(arguments.faults):
                 planted += delays(record, label, trial, arguments.below) if len(planted) < arguments.faults else ()
-            night = pd.Series(planted)
+            if (night := pd.Series(planted)).empty:  # no station reports steadily enough
+                continue
             median = f"{night.dropna().median():.0f}" if night.count() else "-"
             columns[path.stem][label] = f"{(night <= 3).mean():.0%} / {night.notna().mean():.0%} / {median}"
     print("Reported within three nights / at all / median night of those reported")
