@@ -21,7 +21,8 @@ from mcweather.errors import BusyError, ConfigError, StoreError
 SQLITE_PATIENCE_SECONDS = 1800
 OLDEST_SQLITE = (3, 35)  # for RETURNING
 # Settings last for a transaction only: behind a pooler, the next one may get another session.
-_POSTGRES_SETTINGS = "SET LOCAL TIME ZONE 'UTC'; SET LOCAL jit = off"
+# Parallel workers make a read slower, as they sort on disk what one process would hash.
+_POSTGRES_SETTINGS = "SET LOCAL TIME ZONE 'UTC'; SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0"
 _NO_TIME_LIMITS = (
     "SELECT set_config(name, '0', TRUE) FROM pg_settings "
     "WHERE name IN ('statement_timeout', 'transaction_timeout', 'idle_in_transaction_session_timeout')"
