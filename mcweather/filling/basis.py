@@ -74,7 +74,7 @@ def basis_of(checked: Observations, name: str, row: int, column: int, method: Me
     site = int(((columns.station == column) & columns.owned[row]).argmax())
     points, cores = site_groups(columns, settings.tile_stations)
     useful = np.asarray(columns.series[name].usable.any(0))
-    members = tiles.with_rim(points, next(core for core in cores if site in core), useful, settings.tile_stations)
+    members = tiles.tile_of(points, next(core for core in cores if site in core), useful, settings.tile_stations)
     members = members[useful[members] | (members == site)]
     matrices = {other: one.part(columns=members).trusted.astype(float) for other, one in columns.series.items()}
     wanted, site = np.zeros(matrices[name].shape, bool), int(np.searchsorted(members, site))

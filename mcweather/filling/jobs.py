@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -65,7 +66,7 @@ class Jobs:
         """Estimates of each variable in `rows`, for the gaps that are `asked` (rows, sites)."""
         drafts = {name: Draft.empty(asked.shape) for name in names}
         order = slowest_first(self.series[name].variable for name in names)
-        jobs = [job for name in order for job in self._jobs(name, rows, asked, drafts[name])]
+        jobs = list(chain(*in_parallel(lambda name: [*self._jobs(name, rows, asked, drafts[name])], order)))
         # One BLAS thread each: the jobs fill the cores, and the result does not depend on their number.
         with threadpool_limits(1):
             for done, (job, part) in enumerate(zip(jobs, in_parallel(self._work, jobs), strict=True), 1):
@@ -84,7 +85,7 @@ class Jobs:
         observed, beyond = series.usable, self.evidence.beyond_limits(series)
         useful = np.asarray(observed.any(0))
         for core in (core for core in self.cores if asked[:, core].any()):
-            members = tiles.with_rim(self.points, core, useful, self.settings.tile_stations)
+            members = tiles.tile_of(self.points, core, useful, self.settings.tile_stations)
             dark = dark_cells(series.variable, checked.times, self.columns.sites[members], checked.step_minutes)
             reason, in_core = self.evidence.reasons(series, beyond, members, dark)[rows], np.isin(members, core)
             draft.reason[:, core] = reason[:, in_core]

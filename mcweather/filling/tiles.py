@@ -42,6 +42,11 @@ def _split(points: Floats, members: Ints, parts: int) -> list[Ints]:
     return _split(points, ordered[:cut], parts // 2) + _split(points, ordered[cut:], parts - parts // 2)
 
 
+def tile_of(points: Floats, core: Ints, useful: Mask, size: int) -> Ints:
+    """The rim is in proportion to the core, so that a station costs the same in any number of tiles."""
+    return with_rim(points, core, useful, min(size, ceil(len(core) / CORE_SHARE)))
+
+
 def with_rim(points: Floats, core: Ints, useful: Mask, size: int) -> Ints:
     """The core, and the `useful` stations nearest to it, up to `size` in all."""
     others = np.setdiff1d(np.flatnonzero(useful), core)

@@ -12,7 +12,7 @@ from mcweather.core.arrays import Ints
 from mcweather.core.calms import without_calms
 from mcweather.core.observations import Observations
 from mcweather.core.parallel import ahead
-from mcweather.core.readings import READING, Form, in_order, remarks, stacked
+from mcweather.core.readings import READING, Form, in_order, remarks
 from mcweather.core.series import Series
 from mcweather.core.slots import LONGEST_CATCH_UP, to_slots
 from mcweather.core.specials import without_specials
@@ -27,11 +27,12 @@ from mcweather.store.extents import outages, stamps_within
 from mcweather.store.network import NetworkStore
 from mcweather.store.qualifiers import read_qualifiers
 from mcweather.store.stations import stored_stations
+from mcweather.variables import Variable
 
 SENSORS_AT_ONCE = 50
 
-# The sensor of each column, the columns that were read, and their rows of `observations`.
-Rows = tuple[Ints, Ints, np.ndarray]
+# The sensor of each of some columns, or 0, and their rows of `observations`.
+type Rows = tuple[Ints, np.ndarray]
 
 
 def extent(store: NetworkStore, within: Period = ALL_TIME) -> Period | None:
@@ -85,35 +86,37 @@ def _derive(tx: Transaction, store: NetworkStore, period: Period) -> Observation
     axes = Axes.over(*period, store.step, sorted(set(sensors["station"])))
     wider = Period(period.start - store.step, period.end + store.step + until_end(store.step))
 
-    def read(ids: Ints, columns: Ints) -> Rows:
-        return ids, columns, read_slots(tx, "observations", ids[columns], wider, {"value": "f8", "qualifier_id": "i4"})
+    def read(ids: Ints) -> Rows:
+        return ids, read_slots(tx, "observations", ids[ids > 0], wider, {"value": "f8", "qualifier_id": "i4"})
 
     def batches(name: str) -> Iterator[tuple[Rows, Rows | None]]:
-        """Some sensors' rows, with those of the speed that goes with a direction."""
+        """The rows of some columns after another, with those of the speed that goes with a direction."""
         ids, speed_ids = (sensor_ids(sensors, each, axes) for each in (name, store.variables[name].magnitude or ""))
-        for columns in np.array_split(np.flatnonzero(ids), np.count_nonzero(ids) // SENSORS_AT_ONCE + 1):
-            paired = columns[speed_ids[columns] > 0]
-            yield read(ids, columns), read(speed_ids, paired) if len(paired) else None
+        for columns in np.array_split(np.arange(len(ids)), np.count_nonzero(ids) // SENSORS_AT_ONCE + 1):
+            paired = speed_ids[columns] * (ids[columns] > 0)
+            yield read(ids[columns]), read(paired) if paired.any() else None
 
-    def readings_of(ids: Ints, columns: Ints, rows: np.ndarray) -> np.ndarray:
+    def readings_of(ids: Ints, rows: np.ndarray) -> np.ndarray:
         rows = rows.compress(~np.isnan(rows["value"]))
         readings, kinds = np.zeros(len(rows), READING), qualifiers.index.get_indexer(rows["qualifier_id"])
         readings["time"], readings["value"] = rows["time"], rows["value"]
-        readings["sensor"] = columns[pd.Index(ids[columns]).get_indexer(rows["sensor_id"])]
+        readings["sensor"] = np.flatnonzero(ids)[pd.Index(ids[ids > 0]).get_indexer(rows["sensor_id"])]
         for key in ("qc", "form", "interval_seconds"):
             readings[key] = qualifiers[key].to_numpy()[kinds]
         return in_order(readings)[0]
 
+    def matrices_of(variable: Variable, own: Rows, speeds: Rows | None) -> dict[str, np.ndarray]:
+        readings = without_specials(readings_of(*own), tally)
+        if speeds:
+            readings = without_calms(readings, readings_of(*speeds), Grid(step), tally)
+        slots, first = to_slots(readings, variable, Grid(step), tally), to_ms(ceil(period.start, store.step))
+        return Series.of_slots(variable, slots, first, step, (len(axes.times), len(own[0]))).matrices
+
     for name in (name for name in store.variables if name in set(sensors["variable"])):
-        variable, parts = store.variables[name], []
+        variable = store.variables[name]
         with closing(ahead(batches(name))) as found:
-            for own, speeds in found:
-                readings = without_specials(readings_of(*own), tally)
-                if speeds:
-                    readings = without_calms(readings, readings_of(*speeds), Grid(step), tally)
-                parts.append(to_slots(readings, variable, Grid(step), tally))
-        first = to_ms(ceil(period.start, store.step))
-        one = series[name] = Series.of_slots(variable, stacked(parts), first, step, axes.shape)
+            parts = [matrices_of(variable, *batch) for batch in found]
+        one = series[name] = Series(variable, **{key: np.hstack([part[key] for part in parts]) for key in parts[0]})
         overrides.apply(rulings, name, axes, one.qc)
         one.qc[np.isnan(one.raw)] = 0
     ids = axes.stations.to_numpy(str)

@@ -29,8 +29,8 @@ def test_tiles_cover_every_station_once_and_keep_their_size(rng, stations, size)
     cores = tiles.cores(points, size)
     np.testing.assert_array_equal(np.sort(np.concatenate(cores)), np.arange(stations))
     for core in cores:
-        tile = tiles.with_rim(points, core, np.ones(stations, bool), size)
-        assert len(tile) == min(size, stations)
+        tile = tiles.tile_of(points, core, np.ones(stations, bool), size)
+        assert min(size, stations, len(core) * 4 / 3) <= len(tile) <= min(size, len(core) * 4 / 3 + 1)
         assert np.isin(core, tile).all()
 
 
