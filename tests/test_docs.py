@@ -19,7 +19,7 @@ from mcweather.simulation.network import simulate
 
 ROOT = Path(__file__).resolve().parents[1]
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
-INSTALLING = re.compile(r"\s*(\S*pip |python3? -m (venv|pip) |git clone |cd mcweather\b|make\b|source |\. )")
+INSTALLING = re.compile(r"\s*(\S*pip |python[\d.]* -m (venv|pip) |git clone |cd mcweather\b|make\b|source |\. )")
 # What each page promises to leave behind.
 PAGES = {
     "README.md": ["filled.nc", "filled.html"],
