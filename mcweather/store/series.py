@@ -16,7 +16,6 @@ from mcweather.core.arrays import Ints, Mask
 from mcweather.core.attributes import field_attributes
 from mcweather.core.faults import to_attributes
 from mcweather.core.messages import chosen
-from mcweather.core.parallel import in_parallel
 from mcweather.core.result import COMPANIONS, FIELDS, GRID
 from mcweather.core.steps import to_ms
 from mcweather.core.times import ALL_TIME, Period, ceil, floor, utc
@@ -100,19 +99,15 @@ def reader(
 
     def read(first: datetime, last: datetime) -> xr.Dataset:
         axes, step_minutes = Axes.over(first, last, store.step, columns), store.step.total_seconds() / 60
-
-        def fields_of(name: str) -> dict[str, tuple]:
-            with store.reading() as tx:
-                stored = read_variable(tx, ids := sensor_ids(sensors, name, axes), axes)
+        fields = {}
+        with store.reading() as tx:  # one for all variables, as a run may store them meanwhile
+            for name in names:
+                ids = sensor_ids(sensors, name, axes)
+                stored = read_variable(tx, ids, axes)
                 _explain_absence(tx, name, ids, axes, stored)
-            return {
-                field.of(name): (GRID, stored.matrices[column], field_attributes(field, store.variables[name]))
-                for column, field in _COLUMNS.items()
-            }
-
-        # A server works while Python waits. SQLite calls back for each value, so its threads would hold each other up.
-        found = in_parallel(fields_of, names) if store.database.postgres else map(fields_of, names)
-        fields = {key: field for each in found for key, field in each.items()}
+                for column, matrix in stored.matrices.items():
+                    field = _COLUMNS[column]
+                    fields[field.of(name)] = GRID, matrix, field_attributes(field, store.variables[name])
         frame = xr.Dataset(coords={"time": axes.times} | sites.coords(columns, period.end))
         return frame.assign(fields).assign_attrs(step_minutes=step_minutes, **attrs)
 
