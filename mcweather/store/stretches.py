@@ -36,9 +36,9 @@ class Stretches(NamedTuple):
     def replaced(self, tx: Transaction, period: Period, step: timedelta, new: pd.DataFrame) -> pd.DataFrame:
         """Remove those in and beside the period, and return what is to be written: `new`, joined to their rest."""
         before, after = period.start - step, period.end + step
-        old = self.read(tx, Period(before, after), remove=True)
-        pieces = [(kind, start, before) for kind, start, _ in self._rows(old) if start <= before]
-        pieces += [(kind, after, end) for kind, _, end in self._rows(old) if end >= after]
+        old = self._rows(self.read(tx, Period(before, after), remove=True))
+        pieces = [(kind, start, before) for kind, start, _ in old if start <= before]
+        pieces += [(kind, after, end) for kind, _, end in old if end >= after]
         by_kind = defaultdict(list)
         for kind, start, end in (*pieces, *self._rows(new)):
             by_kind[kind].append(Period(start, end))
