@@ -46,7 +46,7 @@ class Background:
                 columns = (
                     _on_grid(variable, own, self.values[variable.name][:, at], wanted, step_minutes) for at in stations
                 )
-                found[variable.name] = np.column_stack(list(columns))
+                found[variable.name] = np.array(list(columns)).T
         return {name: matrix for name, matrix in found.items() if np.isfinite(matrix).any()}
 
 
@@ -71,9 +71,9 @@ def _on_grid(variable: Variable, minutes: Floats, values: Floats, wanted: Floats
         minutes, wanted = minutes - own_step / 2, wanted - step / 2
     # The ends reach half a step further, so that a mean covers its whole interval.
     ends = np.r_[minutes[0] - own_step / 2, minutes, minutes[-1] + own_step / 2]
-    following = np.searchsorted(ends, wanted).clip(1, len(ends) - 1)
-    covered = (np.diff(ends)[following - 1] <= HOLE_STEPS * own_step) | (ends[following] == wanted)
-    covered &= (wanted >= ends[0]) & (wanted <= ends[-1])
+    covered = (wanted >= ends[0]) & (wanted <= ends[-1])
+    for hole in np.flatnonzero(np.diff(ends) > HOLE_STEPS * own_step):
+        covered[np.searchsorted(wanted, ends[hole], "right") : np.searchsorted(wanted, ends[hole + 1])] = False
     if variable.kind == "direction":
         return np.where(covered, np.interp(wanted, minutes, np.unwrap(values, period=360)) % 360, np.nan)
     return np.where(covered, np.interp(wanted, minutes, values), np.nan)

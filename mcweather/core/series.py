@@ -16,6 +16,8 @@ Bits = NDArray[np.uint16]
 
 def failed(qc: Bits, bits: int) -> Mask:
     """Where any of these checks failed and no person overruled it. No ruling makes a total one step's amount."""
+    if not np.bitwise_or.reduce(qc, axis=None) & int(Check.REINSTATED):
+        return qc & bits != 0
     return (qc & bits != 0) & ((qc & int(Check.REINSTATED) == 0) | (qc & bits & int(Check.ACCUMULATED) != 0))
 
 

@@ -29,10 +29,11 @@ class SiteColumns:
     @classmethod
     def of(cls, observations: Observations) -> Self:
         station, table = observations.stations.sites(observations.ids)
-        start, end, time = table["start"].to_numpy(), table["end"].to_numpy(), observations.times[:, None]
+        start, end, times = table["start"].to_numpy(), table["end"].to_numpy(), observations.times
         first, last = np.diff(station, prepend=-1) > 0, np.diff(station, append=-1) != 0
-        owned = (first | ~(time < start)) & (last | (time < np.roll(start, -1)))
-        in_service = owned & ~(time < start) & ~(time >= end)
+        row, opens = np.arange(len(times))[:, None], np.where(np.isnat(start), 0, np.searchsorted(times, start))
+        owned = (first | (since := row >= opens)) & (last | ~np.roll(since, -1, axis=1))
+        in_service = owned & since & (row < np.searchsorted(times, end))  # NaT comes after all times
         opened = start.copy()
         if (earlier := table.duplicated(["station", *POSITION], keep="last").to_numpy()).any():
             site = table.groupby(["station", *POSITION], dropna=False).ngroup().to_numpy()

@@ -111,7 +111,7 @@ def _auto(case: _Case) -> Basis:
         values = complete(problem, prior_weight=options.prior_weight).values
         surroundings = Surroundings(problem, values, [], sample := sample_rows(problem, options.station_instants))
         found = neighbour_shares(surroundings.features(case.site, sample), kernel=0)
-        shares[np.argsort(surroundings.mismatch[case.site])[: len(found)]] += found
+        shares[np.argsort(-surroundings.similarity[case.site])[: len(found)]] += found
         return Estimate(values)
 
     physical(weigh, with_related(case.problem))  # which takes a direction as its two components

@@ -40,10 +40,14 @@ class Evidence:
     outside: Outside
     settings: FillSettings
 
-    def gaps(self, series: Series) -> Gaps:
-        """A listed start of service stands for an observation, if the gap since then is short enough to fill."""
+    def gaps(self, series: Series, sites: Ints | slice = slice(None)) -> Gaps:
+        """Those of a series that has a column for each of these `sites`.
+
+        A listed start of service stands for an observation, if the gap since then is short enough to fill.
+        """
         columns, times = self.columns, self.checked.times
-        site, first, length = runs(~(series.kept & columns.in_service))
+        column, first, length = runs(~(series.kept & columns.in_service[:, sites]))
+        site = np.arange(len(columns.station))[sites][column]
         known = self.outside.bounds.get(series.variable.name, np.full((2, len(self.checked.ids)), "NaT", times.dtype))
         earlier, later = self._rows(known[:, columns.station])
         opened = np.ceil(self._rows(np.maximum(columns.opened, self.outside.began or times[0])))
@@ -52,11 +56,11 @@ class Evidence:
         before = np.where(first > 0, first - 1, earlier[site])
         after = np.where(first + length < len(times), first + length, later[site])
         since_opening = np.isinf(before) & (after - opened[site] <= self.steps(self.settings.max_gap_days))
-        return Gaps(site, np.where(since_opening, np.minimum(opened[site], after) - 1, before), after)
+        return Gaps(column, np.where(since_opening, np.minimum(opened[site], after) - 1, before), after)
 
-    def beyond_limits(self, series: Series) -> Mask:
+    def _beyond_limits(self, series: Series, sites: Ints) -> Mask:
         """The cells that a limit on a gap's length keeps from being filled."""
-        settings, gaps, row = self.settings, self.gaps(series), np.arange(len(series.raw))
+        settings, gaps, row = self.settings, self.gaps(series, sites), np.arange(len(series.raw))
         beyond = np.zeros(series.raw.shape, bool)
         for site, before, after in zip(*gaps.chosen(gaps.steps > self.steps(settings.max_gap_days)), strict=True):
             leading = self.steps(settings.max_days_before_observation) if np.isinf(before) else 0
@@ -66,7 +70,7 @@ class Evidence:
         farthest = self.steps(max(settings.max_gap_days, settings.max_days_from_observation))
         return beyond | (series.kept & (gap_depth(series.usable) > farthest)) if len(row) > farthest else beyond
 
-    def reasons(self, series: Series, beyond: Mask, sites: Ints, dark: Mask) -> Ints:
+    def reasons(self, series: Series, sites: Ints, dark: Mask) -> Ints:
         """Why each cell of these `sites` could not be filled if it were missing; `Reason.NONE` where it could.
 
         What is `dark` is known without a report.
@@ -78,7 +82,7 @@ class Evidence:
         if series.variable.kind != "amount":  # one day's rain says nothing of the next
             silence[steps == 1] = min(self.checked.step_minutes, ONE_STEP_MINUTES)
         reason[(silence > 60 * self.settings.max_silence_hours)[:, None] & ~dark] = Reason.NETWORK_SILENT
-        reason[beyond[:, sites]] = Reason.FAR_FROM_OBSERVATIONS
+        reason[self._beyond_limits(series, sites)] = Reason.FAR_FROM_OBSERVATIONS
         reason[:, ~observed.any(0)] = Reason.NO_EVIDENCE
         reason[:, np.isnan(series.raw).all(0)] = Reason.NOT_MEASURED
         reason[~self.columns.in_service[:, sites]] = Reason.OUT_OF_SERVICE

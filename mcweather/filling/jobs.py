@@ -82,12 +82,12 @@ class Jobs:
 
     def _jobs(self, name: str, rows: slice, asked: Mask, draft: Draft) -> Iterator[Job]:
         series, checked = self.series[name], self.checked
-        observed, beyond = series.usable, self.evidence.beyond_limits(series)
+        observed = series.usable
         useful = np.asarray(observed.any(0))
         for core in (core for core in self.cores if asked[:, core].any()):
             members = tiles.tile_of(self.points, core, useful, self.settings.tile_stations)
             dark = dark_cells(series.variable, checked.times, self.columns.sites[members], checked.step_minutes)
-            reason, in_core = self.evidence.reasons(series, beyond, members, dark)[rows], np.isin(members, core)
+            reason, in_core = self.evidence.reasons(series, members, dark)[rows], np.isin(members, core)
             draft.reason[:, core] = reason[:, in_core]
             mine = ~observed[rows, members] & in_core & asked[:, members]
             wanted, silent = (mine & (reason == why) for why in (Reason.NONE, Reason.NETWORK_SILENT))
@@ -140,7 +140,8 @@ class Jobs:
             fill_silences(draft, problem, cells, model, standard_errors=self.settings.standard_errors)
 
     def _problem(self, name: str, rows: slice, columns: Ints, wanted: Mask) -> Problem:
-        matrices = {name: one.part(rows, columns).trusted.astype(float, order="C") for name, one in self.series.items()}
+        parts = ((name, one.part(rows, columns)) for name, one in self.series.items())
+        matrices = {name: np.ascontiguousarray(part.trusted, float) for name, part in parts}
         problem = Problem(
             variable=self.series[name].variable,
             values=matrices.pop(name),

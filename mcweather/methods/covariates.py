@@ -80,16 +80,17 @@ def linearised(variable: Variable, values: Floats) -> Floats:
 def past_mean(values: Floats, steps: float) -> Floats:
     """The exponentially weighted mean down each column: y_t = a y_{t−1} + (1 − a) x_t, with a = exp(−1/steps)."""
     means = np.ascontiguousarray(values - values[0], np.result_type(values, np.float32))
-    _decay(means.reshape(len(means), -1), np.float32(np.exp(-1 / steps)))
+    _decay(means.reshape(len(means), -1), *np.array([keep := np.exp(-1 / steps), 1 - keep], means.dtype))
     return means + values[0]
 
 
-@compiled()
-def _decay(values: Floats, keep: float) -> None:
+@compiled(fastmath={"contract"})
+def _decay(values: Floats, keep: float, take: float) -> None:
     """In place. SciPy's `lfilter` does the same, but takes half a second to import."""
     for row in range(1, len(values)):
-        for column in range(values.shape[1]):
-            values[row, column] = keep * values[row - 1, column] + (1 - keep) * values[row, column]
+        before, now = values[row - 1], values[row]
+        for column in range(len(now)):
+            now[column] = keep * before[column] + take * now[column]
 
 
 def future_mean(values: Floats, steps: float) -> Floats:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import cache
 from io import BytesIO
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,8 @@ def write_rows(tx: Transaction, table: str, rows: pd.DataFrame) -> None:
             content = BytesIO(b"".join([_HEADER, *_encoded(batch), _TRAILER]))
             cursor.copy_expert(f"COPY {table} ({columns}) FROM STDIN (FORMAT binary)", content, size=1 << 20)
         else:
-            _insert(cursor, f"INSERT INTO {table} ({columns}) VALUES ", batch)
+            # A failure undoes the whole transaction, so SQLite need keep no journal for undoing one statement.
+            _insert(cursor, f"INSERT OR FAIL INTO {table} ({columns}) VALUES ", batch)
 
 
 def at_slots(tx: Transaction, table: str, keys: pd.DataFrame, setting: str | None = None) -> None:
@@ -103,7 +105,7 @@ def read_slots(
 
 
 def _from_postgres(cursor: Any, selected: Mapping[str, str], kinds: Mapping[str, str], rows: str) -> Packed:
-    """By COPY, as a query's bytes would come spelled out in hexadecimal."""
+    """By COPY, as a query's bytes would come spelled out in hexadecimal. Sorted, which spares callers a sort."""
     packed = (f"string_agg({_SEND[kinds[name]]}({sql}), '')" for name, sql in selected.items())
     query = f"SELECT sensor_id, {', '.join(packed)} {rows} GROUP BY sensor_id"
     cursor.copy_expert(f"COPY ({query}) TO STDOUT (FORMAT binary)", content := BytesIO())
@@ -116,7 +118,7 @@ def _from_postgres(cursor: Any, selected: Mapping[str, str], kinds: Mapping[str,
     found = []
     while content.read(2) != _TRAILER:
         found.append((cell("i4")[0], [cell(kinds[name]) for name in selected]))
-    return found
+    return sorted(found, key=itemgetter(0))
 
 
 def _from_sqlite(cursor: Any, selected: Mapping[str, str], kinds: Mapping[str, str], rows: str) -> Packed:

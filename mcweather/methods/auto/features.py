@@ -73,71 +73,74 @@ class Features:
 class Surroundings:
     """The completed network x (T, N), centred by station, from which each station's features are drawn.
 
-    On the instants of `sample`, `mismatch` (N, N) is V_ij = (1 + d_j) var(x_i − x_j), and `precision` is
+    On the instants of `sample`, with V_ij = (1 + d_j) var(x_i − x_j), these are (N, N):
 
-        P = (C + median(diag C) · diag(max(RIDGE, d)) + COMMON_VARIANCE · mean(diag C) · 11ᵀ)⁻¹
+        similarity_ij = min_k V_ik / V_ij,   weights_ij = similarity_ij² / Σ_k similarity_ik²,   both 0 for j = i
+        precision P = (C + median(diag C) · diag(max(RIDGE, d)) + COMMON_VARIANCE · mean(diag C) · 11ᵀ)⁻¹
 
-    with C the covariance of the stations' departures from the network mean, and d their `distrust`.
+    C is the covariance of the stations' departures from the network mean, and d their `distrust`.
     """
 
     def __init__(self, problem: Problem, values: Floats, others: list[Instrument], sample: Ints) -> None:
         self.problem, self.others, self.hour = problem, others, problem.steps_per_hour
-        self.values = x = (values - values.mean(0)).astype(np.float32, order="C")
-        self.slow = smoothed(x, SLOW_HOURS * self.hour)
-        self.change, self.ahead = x - past_mean(x, self.hour), future_mean(x, self.hour) - x
+        x = (values - values.mean(0)).astype(np.float32, order="C")
         anomalies, identity = x[sample] - x[sample].mean(1, keepdims=True), np.eye(len(problem.sites))
         noise = distrust(~problem.observed[problem.reporting])
-        self.mismatch = np.where(identity, np.inf, differences(anomalies, anomalies)[2] + TINY) * (1 + noise)
+        closeness = (1 - identity) / ((differences(anomalies, anomalies)[2] + TINY) * (1 + noise))
+        self.similarity = closeness / (closeness.max(1, keepdims=True) + SMALLEST)
+        self.weights = _shares(self.similarity**2)
         covariance = np.cov(anomalies.T) + TINY * identity
         own = np.diag(covariance)
         ridge = np.median(own) * np.diag(np.maximum(RIDGE, noise))
         self.precision = np.linalg.inv(covariance + ridge + COMMON_VARIANCE * own.mean())
 
-    def similarity(self, station: int) -> Floats:
-        return self.mismatch[station].min() / self.mismatch[station]
-
-    def weights(self, station: int) -> Floats:
-        """Each station's share of this one's base."""
-        squares = self.similarity(station) ** 2
-        return (squares / squares.sum()).astype(np.float32)
+        # From here on (N, T), so that a station's series lies together in memory.
+        slow = smoothed(x, SLOW_HOURS * self.hour)
+        parts = x, slow, x - past_mean(x, self.hour), future_mean(x, self.hour) - x
+        self._parts = [np.ascontiguousarray(part.T) for part in parts]
+        self._base, self._slow_base = self.weights @ x.T, self.weights @ slow.T
+        self._around = [_shares(self.weights * other.present) @ other.values.T for other in others]
 
     def features(self, station: int, rows: Ints) -> Features:
         """For station i, with j running over the others:
 
-        similarity_j = min_k V_ik / V_ij
-        base = Σ_j similarity_j² x_j / Σ_j similarity_j²
+        base = Σ_j weights_ij x_j
         leverage_j ∝ |P_ij| · std(x_j − base)
         """
-        similarity, weights = self.similarity(station), self.weights(station)
+        similarity, base = self.similarity[station], self._base[station]
         near = np.argsort(-similarity)[: min(NEIGHBOURS, len(similarity) - 1)]
-        base = self.values @ weights
-        departure, slow = self.values[rows][:, near] - base[rows, None], self.slow[rows]
+        values, slow, change, ahead = (part[near].take(rows, 1).T for part in self._parts)
+        departure = values - base[rows, None]
         size = departure.std(0) + TINY_SINGLE
-        slow = (slow[:, near] - (slow @ weights)[:, None]) / size
+        slow = (slow - self._slow_base[station, rows, None]) / size
         by_neighbour = {
-            "departure": standard(departure),
+            "departure": (departure - departure.mean(0)) / size,
             "slow": slow - slow.mean(0),
-            "change": standard(self.change[rows][:, near]),
-            "ahead": standard(self.ahead[rows][:, near]),
+            "change": standard(change),
+            "ahead": standard(ahead),
         }
         level, columns = smoothed(base, LEVEL_HOURS * self.hour)[rows], defaultdict[str, list[Floats]](list)
         columns["tendency"] = [(base - past_mean(base, TENDENCY_HOURS * self.hour))[rows]]
         columns["coming"] = [(future_mean(base, self.hour) - base)[rows]]
         columns["level"], columns["swing"] = [level], [base[rows] - level]
         gaps = np.flatnonzero(self.problem.wanted[:, station])
-        for other in self.others:
-            share, there = weights * other.present, other.values.take(rows, 0)
-            if not share.any():
+        for other, around in zip(self.others, self._around, strict=True):
+            if not self.weights[station, other.present].any():
                 continue
-            local = there @ (share / share.sum())
-            columns["weather"].append(local)
+            columns["weather"].append(local := around[station, rows])
             if other.present[station] and other.observed[gaps, station].mean() > LEAST_GAP_COVERAGE:
-                columns["related" if other.related else "instruments"].append(there[:, station] - local)
+                columns["related" if other.related else "instruments"].append(other.values[rows, station] - local)
                 if other.related:
-                    by_neighbour["related_nearby"] = standard(there[:, near] - local[:, None]) * other.present[near]
-        own = {name: standard(np.column_stack(group)) for name, group in columns.items()}
+                    nearby = other.values.take(rows, 0).T[near].T
+                    by_neighbour["related_nearby"] = standard(nearby - local[:, None]) * other.present[near]
+        own = {name: standard(np.array(group).T) for name, group in columns.items()}
         leverage = np.abs(self.precision[station, near]) * size
         return Features(own, by_neighbour, similarity[near], leverage / (leverage.max() + SMALLEST), base)
+
+
+def _shares(weights: Floats) -> Floats:
+    """Each row over its sum, if it has any."""
+    return (weights / (weights.sum(1, keepdims=True) + SMALLEST)).astype(np.float32)
 
 
 def standard(columns: Floats) -> Floats:

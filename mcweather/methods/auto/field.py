@@ -53,8 +53,9 @@ def complete(problem: Problem, *, prior_weight: float) -> Completion:
     values, residuals = spectral.complete(start, missing, dense.days, site, variable, priors, prior_weight)
 
     def on_grid(matrix: Floats, which: int) -> Floats:
-        whole = np.full(problem.values.shape, np.nan)
-        whole[np.flatnonzero(reporting)[:, None], columns[which]] = (matrix * scale)[:, variable == which]
+        whole = np.full(problem.values.shape, np.nan, order="F")
+        for column in np.flatnonzero(variable == which):
+            whole[:, site[column]][reporting] = matrix[:, column] * scale[column]
         return interpolate(whole)
 
     return Completion(on_grid(values, 0), on_grid(values - residuals, 0), {name: on_grid(values, 1)} if name else {})

@@ -24,7 +24,7 @@ def corrections(surroundings: Surroundings, stations: Ints, expected: Floats) ->
     problem = surroundings.problem
     if (model := problem.background.get(problem.variable.name)) is None or len(problem.sites) < 2:
         return
-    weights = np.array([surroundings.weights(station) for station in stations], float)
+    weights = surroundings.weights[stations].astype(float)
     means = ratio(weights @ np.nan_to_num(model.T), weights @ np.isfinite(model.T).astype(float))
     fold = (problem.days // BLOCK_DAYS % FOLDS).astype(int)
     for station, around in zip(stations.tolist(), means, strict=True):

@@ -144,4 +144,4 @@ def _neighbours_rain(problem: Problem, sites: Sites) -> dict[str, Floats]:
         pairs += [(side, adjacent), (f"{side} before", "mean"), (f"{side} before", f"{opposite} after")]
     found |= {f"{one} and {other}": np.sqrt(found[one] * found[other]) for one, other in pairs}
     wetness = gauges.wetness(problem, found["mean"]).astype(np.float32)
-    return {name: matrix.clip(0) * wetness for name, matrix in found.items()}
+    return {name: np.multiply(matrix.clip(0, out=matrix), wetness, out=matrix) for name, matrix in found.items()}

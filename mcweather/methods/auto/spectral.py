@@ -2,7 +2,8 @@
 
 After a cosine transform along time, coefficient f of the matrix has the covariance s(f) Σ_b, where b is the band
 that holds f. The spectrum s is the temporal graph, and each Σ_b⁻¹ the spatial graph at one time scale. A gap's
-estimate is its conditional mean. Matrices are (T, C), with a column for each variable at each site.
+estimate is its conditional mean. Matrices are (T, C), with a column for each variable at each site. They are
+kept in Fortran order, in which the transform takes half the time.
 """
 
 from dataclasses import dataclass
@@ -46,12 +47,12 @@ class Precision:
 
     def by_band(self, values: Floats, matrices: list[Floats], weight: Floats | float) -> Floats:
         """Dᵀ (weight · (D values) M_b), with the matrix M_b for each band."""
-        coefficients = fft.dct(values, axis=0, norm="ortho", workers=cores())
+        coefficients = _cosine_transform(values)
         product = np.empty_like(coefficients)
         for (first, stop), matrix in zip(pairwise(self.bounds), matrices, strict=True):
             np.matmul(coefficients[first:stop], matrix, out=product[first:stop])
         product *= weight
-        return fft.idct(product, axis=0, norm="ortho", overwrite_x=True, workers=cores())
+        return fft.idct(product.T, norm="ortho", overwrite_x=True, workers=cores()).T
 
     def apply(self, values: Floats) -> Floats:
         """Q times `values`."""
@@ -87,13 +88,13 @@ def complete(
     padding = fft.next_fast_len(len(start), real=True) - len(start)
     rows = np.abs(np.arange(-padding, len(start)))
     offset = start.mean(0)
-    values, missing = (start[rows] - offset).astype(np.float32), missing[rows]
+    values, missing = (start[rows] - offset).astype(np.float32, order="F"), np.asfortranarray(missing[rows])
     cycle, fit_cycle = _daily_cycle(days[rows])
     bounds = np.unique(np.r_[0, np.geomspace(min(SLOWEST_BAND, len(rows)), len(rows), BANDS).round().astype(int)])
     stations, noise = int(site.max()) + 1, distrust(missing)
     priors: list[Prior] = []
     for iterations in ITERATIONS:
-        anomalies = values - cycle @ (fit_cycle @ values)
+        anomalies = values - ((fit_cycle @ values).T @ cycle.T).T
         spectrum, samples, counts = _band_covariances(anomalies, bounds, stations)
         priors = priors or [Prior(likeliest(kernels, one[:stations, :stations]), site, variable) for one in samples]
         precisions = [
@@ -104,6 +105,10 @@ def complete(
         change = _towards_conditional_mean(learned, anomalies, missing, iterations)
         values += change
     return values[padding:] + offset, learned.loo_residuals(anomalies + change)[padding:].astype(float)
+
+
+def _cosine_transform(values: Floats) -> Floats:
+    return fft.dct(values.T, norm="ortho", workers=cores()).T
 
 
 def _daily_cycle(days: Floats) -> tuple[Floats, Floats]:
@@ -123,7 +128,7 @@ def _band_covariances(anomalies: Floats, bounds: Ints, stations: int) -> tuple[F
         S_b = Σ_a w_ba Σ_{f in a} x_f x_fᵀ / s(f) / n_b,   n_b = Σ_a w_ba m_a
         w_ba = exp(−½ ((b − a) / BAND_SHARING)²) · min(1, m_b / m_a)^BAND_BALANCE
     """
-    coefficients = fft.dct(anomalies, axis=0, norm="ortho")
+    coefficients = _cosine_transform(anomalies)
     own = coefficients[:, :stations]
     power = own.var(1) + COMMON_POWER_SHARE * (own**2).mean(1) + LEAST_POWER
     bins = np.unique(np.r_[0, np.geomspace(FIRST_BIN, len(power), SPECTRUM_BINS).round().astype(int)])
@@ -162,8 +167,8 @@ def _towards_conditional_mean(learned: Precision, anomalies: Floats, missing: Ma
 
     By conjugate gradients, preconditioned with a chain along each gap.
     """
-    change = np.zeros(anomalies.shape, anomalies.dtype)
-    column, row = np.nonzero(missing.T)
+    change = np.zeros(anomalies.shape, anomalies.dtype, order="F")
+    column, row = np.divmod(cells := np.flatnonzero(missing.T), len(missing))
     if not len(row):
         return change
     level, link = learned.as_chains()
@@ -171,11 +176,9 @@ def _towards_conditional_mean(learned: Precision, anomalies: Floats, missing: Ma
     # One spare element, as LAPACK's wrapper refuses a system of size one.
     chains = lapack.dpttrf(np.r_[(level + 2 * link)[column], 1], -link[column] * joined)[:2]
 
-    cells = np.ravel_multi_index((row, column), change.shape)
-
     def system(x: Floats) -> Floats:
-        change.put(cells, x)
-        return learned.apply(change).take(cells).astype(float)
+        change.T.put(cells, x)
+        return learned.apply(change).T.take(cells).astype(float)
 
     def precondition(x: Floats) -> Floats:
         return lapack.dpttrs(*chains, np.r_[x, 0])[0][:-1]

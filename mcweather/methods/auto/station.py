@@ -13,6 +13,8 @@ The kernel's constants are shared by all networks and variables. They were fitte
 temperature, humidity and wind speed, pooled over five networks. `benchmarks/station_constants.py` fits them anew.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from mcweather.core.arrays import Floats, Ints
@@ -105,7 +107,7 @@ class StationModels:
         if guidance is not None:
             features.own["guidance"] = standard(guidance[both, None])
         order = np.r_[seen, len(self.sample) : len(both)]
-        u, v = (_weighted(features, kernel)[order] for kernel in range(2))
+        u, v = _weighted(features, order)
         known, instants, lengths = self.sample[seen], both[order], np.einsum("ij,ij->i", v, v)
 
         def kernel(these: slice, others: slice) -> Floats:
@@ -133,12 +135,15 @@ def neighbour_shares(features: Features, kernel: int) -> Floats:
     return share / np.linalg.norm(share)
 
 
-def _weighted(features: Features, kernel: int) -> Floats:
-    """u for kernel 0, and v for kernel 1."""
-    share = neighbour_shares(features, kernel)
-    columns = [values * WEIGHTS[name][kernel] for name, values in features.own.items()]
-    columns += [values * (share * WEIGHTS[name][kernel]) for name, values in features.by_neighbour.items()]
-    return np.hstack(columns, dtype=np.float32, casting="same_kind")
+def _weighted(features: Features, order: Ints) -> Iterator[Floats]:
+    """u and then v, with the rows in this `order`."""
+    groups = (*features.own.values(), *features.by_neighbour.values())
+    columns = np.vstack([group.T for group in groups], dtype=np.float32, casting="same_kind").take(order, 1).T
+    for kernel in range(2):
+        share = neighbour_shares(features, kernel)
+        weights = [np.full(group.shape[1], WEIGHTS[name][kernel]) for name, group in features.own.items()]
+        weights += [share * WEIGHTS[name][kernel] for name in features.by_neighbour]
+        yield columns * np.concatenate(weights).astype(np.float32)
 
 
 @compiled(fastmath=True, error_model="numpy")

@@ -29,11 +29,12 @@ class ErrorVariance:
 
     def __init__(self, problem: Problem, values: Floats, loo_residuals: Floats, precision: Floats) -> None:
         self.problem, self.memory = problem, MEMORY_HOURS * problem.steps_per_hour
-        squares = np.nan_to_num(loo_residuals).astype(np.float32) ** 2
+        squares = np.nan_to_num(loo_residuals).astype(np.float32, order="F") ** 2
         self.squares = np.minimum(squares / (squares.sum(0) / problem.observed.sum(0) + TINY_VARIANCE), LARGEST_SQUARE)
         self.hour = (24 * problem.days).astype(int) % 24
         pooled = self.squares.sum(1), problem.observed.sum(1)
-        self.network = self._local_mean(*pooled, 1.0, NETWORK_PSEUDO_COUNT) / self._hourly_mean(*pooled)
+        network = self._local_mean(*pooled, 1.0, NETWORK_PSEUDO_COUNT) / self._hourly_mean(*pooled)
+        self.network = network**NETWORK_POWER
         root = np.sqrt(np.diag(precision))
         self.reliance = (precision / np.outer(root, root)) ** 2 - np.eye(len(root))
         self.silence = self._silence(values)
@@ -45,8 +46,8 @@ class ErrorVariance:
         absences     = 1 / (1 − Σ_j P_ij² / (P_ii P_jj)), over the stations j that are out too
         short record = 1 + SHORT_RECORD_DAYS / (1 + days observed)
         """
-        squares, seen = self.squares[:, station], self.problem.observed[:, station]
-        prior = self._hourly_mean(squares, seen) * self.network**NETWORK_POWER
+        squares, seen = self.squares[:, station], self.problem.observed[:, station].copy()
+        prior = self._hourly_mean(squares, seen) * self.network
         volatility = self._local_mean(squares, seen, prior, STATION_PSEUDO_COUNT)
         absences = 1 / np.maximum(1 - ~self.problem.observed[rows] @ self.reliance[station], 1 / MOST_FROM_ABSENCES)
         short_record = 1 + SHORT_RECORD_DAYS / (1 + seen.sum() / self.problem.steps_per_day)

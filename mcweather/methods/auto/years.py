@@ -61,7 +61,7 @@ def _predict(problem: Problem, known: Mask, wanted: Mask) -> Floats:
     """The mean and its standard error, (2, T)."""
     found, others = np.full((2, len(known)), np.nan), list(instruments(problem, {}))
     surroundings = Surroundings(problem, roughly_filled(problem.values), others, np.flatnonzero(known))
-    supported = problem.observed @ surroundings.weights(0) >= LEAST_SUPPORT
+    supported = problem.observed @ surroundings.weights[0] >= LEAST_SUPPORT
     sample, asked = np.flatnonzero(known & supported), np.flatnonzero(wanted & supported)
     if len(sample) < LEAST_INSTANTS:
         return found
@@ -90,7 +90,7 @@ def _inputs(surroundings: Surroundings, rows: Ints) -> tuple[Floats, Floats, Flo
     day_of_year = (problem.times - problem.times.astype("M8[Y]")) / np.timedelta64(1, "D")
     phases = 2 * np.pi * np.column_stack([day_of_year % 1, day_of_year / 365.25])[rows]
     calendar = (np.sqrt(2) * np.hstack([np.sin(phases), np.cos(phases)])).astype(np.float32)
-    nearby, wind, weights = [], [], surroundings.weights(0)
+    nearby, wind, weights = [], [], surroundings.weights[0]
     for other in surroundings.others:
         if (share := weights * other.present).any():
             there = other.values[rows]
