@@ -3,7 +3,8 @@ BIN := .venv/bin
 # The workers fill the cores, so BLAS gets no threads. Tests start many processes, which should not each compile.
 PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 LOWEST := build/lowest
-INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+PIP := $(BIN)/pip
+INSTALL := $(PIP) install --quiet --constraint constraints.txt --editable
 
 .PHONY: demo test quick lint autoencoder lowest cluster benchmarks constraints
 
@@ -44,16 +45,16 @@ benchmarks: .venv/.dev
 
 # Pin what is installed now, after `make test` has passed with it.
 constraints: .venv/.dev autoencoder
-	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' | grep -v -E '^(cuda|nvidia|triton)' > constraints.txt
+	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' | grep -v -E '^(cuda|nvidia|triton|uv=)' > constraints.txt
 
 # pip comes last, so a venv that failed halfway is made again.
 $(BIN)/pip: .python-version
 	$(PYTHON) -m venv --clear .venv
 
-.venv/.demo: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/.demo: .python-version pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) .
 	touch $@
 
-.venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/.dev: .python-version pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) ".[airflow,feeds,dev]"
 	touch $@

@@ -14,7 +14,6 @@ import pandas as pd
 import xarray as xr
 from cases import steps_per_day, weeks
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 from threadpoolctl import threadpool_limits
 

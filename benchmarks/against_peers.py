@@ -19,7 +19,6 @@ import pandas as pd
 from cases import SCENARIOS, TEMPERATURE, Case, cases, read_networks, rms
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 from threadpoolctl import threadpool_limits
 

@@ -1,10 +1,13 @@
 import gc
 import os
+import sqlite3
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import sqlalchemy as sa
 import xarray as xr
 from hypothesis import settings
 
@@ -24,6 +27,21 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     """The collector would search all the libraries again and again."""
     gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_waiting_for_the_disk():
+    """That guards only against a power cut. What a killed process leaves behind is the same."""
+
+    @sa.event.listens_for(sa.Engine, "connect")
+    def unsynchronised(connection, _):
+        if isinstance(connection, sqlite3.Connection):
+            with suppress(sqlite3.DatabaseError):  # a file that is damaged or locked on purpose
+                connection.execute("PRAGMA synchronous = OFF")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -66,6 +66,29 @@ def test_overlapping_periods_end_as_if_stored_at_once(database_url, store, deliv
     assert gaps == list(find_gaps(expected)[["start", "end", "steps", "filled"]].itertuples(index=False, name=None))
 
 
+def test_a_result_has_all_its_variables_from_one_run(store, deliver, monkeypatch):
+    def store_both(letters):
+        one = result(letters)
+        other = one.rename({name: name.replace("air_temperature", "wind_speed") for name in one})
+        with store.writing() as tx:
+            series.store_variable(tx, store, one, "air_temperature", 1)
+            series.store_variable(tx, store, other, "wind_speed", 1)
+
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        stored = series.read_variable(*arguments)
+        store_both("rr")
+        return stored
+
+    deliver([1])
+    deliver([1], variable="wind_speed")
+    store_both("ff")
+    monkeypatch.setattr(series, "read_variable", overtaken)
+    during, after = (series.read_result(store, FIRST, FIRST + STEP) for _ in range(2))
+    assert [during[name].values.ravel().tolist() for name in ("air_temperature", "wind_speed")] == [[2.5, 2.5]] * 2
+    assert after["wind_speed"].values.ravel().tolist() == [3.5, 3.5]
+
+
 def test_the_view_speaks_in_words(store, deliver, query):
     deliver([1])
     put(store, "orsc", run=7)
