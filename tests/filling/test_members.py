@@ -18,7 +18,7 @@ from mcweather.variables import VARIABLES
 
 T, GUST, RAIN = "air_temperature", "wind_speed_of_gust", "precipitation_amount"
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("members")]
 
 
 @pytest.fixture(scope="module")

@@ -44,7 +44,8 @@ FIRST_DELIVERY = {
 FAULTS = [404, 429, 500, "empty", "cut off", "stored in part", "page", "{}", "hang up"]
 every_feed = pytest.mark.parametrize("provider", FEED_NAMES)
 
-pytestmark = pytest.mark.slow
+# The largest group goes first. It needs no numba, which the other worker compiles meanwhile.
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("feeds")]
 
 
 def feed(provider, **settings):
