@@ -104,7 +104,7 @@ def main() -> None:
             median = f"{night.dropna().median():.0f}" if night.count() else "-"
             columns[path.stem][label] = f"{(night <= 3).mean():.0%} / {night.notna().mean():.0%} / {median}"
     print("Reported within three nights / at all / median night of those reported")
-    print(pd.DataFrame(columns).fillna("").to_string())
+    print(pd.DataFrame(columns).to_string(na_rep=""))
 
 
 if __name__ == "__main__":
